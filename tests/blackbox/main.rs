@@ -1,0 +1,20 @@
+//! Tests that call the installed setuid executor as an unprivileged user, each on a throwaway node.
+//! They need root.
+//!
+//! | In a test's name | It needs |
+//! |---|---|
+//! | `::v1`, `::v2` | that cgroup version; a pure v2 machine runs with `--skip ::v1` |
+//! | `guest_v1::`, `guest_v2::`, `guest::` | that guest of `tests/guest/run`, or either; ignored elsewhere |
+//!
+//! | Variable | Effect |
+//! |---|---|
+//! | `CE_BIN_DIR` | tests the programs in that directory |
+//! | `CE_LONG=1` | runs the soak, race, fault and property tests at full length |
+//! | `CE_OLD_KERNEL=1` | makes the system calls that Linux 4.18 lacks answer ENOSYS |
+
+#[macro_use]
+mod harness;
+
+mod admin;
+mod resources;
+mod runtimes;
