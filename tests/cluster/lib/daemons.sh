@@ -1,0 +1,71 @@
+# shellcheck shell=bash
+# Starts and stops the ResourceManager, the NodeManager and the client.
+
+readonly NODEMANAGER_LOG=$NODE/logs/nodemanager
+# Chosen for a quick start, which matters most under emulation.
+readonly JVM_OPTIONS=(-Xms256m -Xmx768m -XX:+UseSerialGC -XX:TieredStopAtLevel=1 -XX:-UsePerfData
+    -XX:+UnlockDiagnosticVMOptions -XX:-BytecodeVerificationRemote -Djava.net.preferIPv4Stack=true
+    --add-opens=java.base/java.lang=ALL-UNNAMED)
+
+# become_jvm CLASS: replaces the current subshell with an unprivileged Hadoop program.
+become_jvm() {
+    become yarn env HADOOP_HOME="$HADOOP_HOME" java "${JVM_OPTIONS[@]}" \
+        -cp "$HADOOP_CONF:$NODE/classes/yarn:$HADOOP_HOME/jars/*" "$1"
+}
+
+start_cluster() {
+    become_jvm org.apache.hadoop.yarn.server.resourcemanager.ResourceManager \
+        &>"$NODE/logs/resourcemanager" &
+    resourcemanager_pid=$!
+    start_nodemanager
+    start_client
+    wait_for_nodemanager
+}
+
+start_nodemanager() {
+    registrations=$(count_registrations)
+    become_jvm org.apache.hadoop.yarn.server.nodemanager.NodeManager &>>"$NODEMANAGER_LOG" &
+    nodemanager_pid=$!
+}
+
+wait_for_nodemanager() {
+    wait_for 'the NodeManager to register' nodemanager_has_registered
+}
+
+count_registrations() {
+    touch "$NODEMANAGER_LOG"
+    grep -c 'Registered with ResourceManager' "$NODEMANAGER_LOG" || true
+}
+
+nodemanager_has_registered() {
+    [[ -d /proc/$resourcemanager_pid ]] || die 'the ResourceManager has ended'
+    [[ -d /proc/$nodemanager_pid ]] || die 'the NodeManager has ended'
+    (($(count_registrations) > registrations))
+}
+
+# stop_nodemanager SIGNAL
+stop_nodemanager() {
+    kill -s "$1" "$nodemanager_pid"
+    wait "$nodemanager_pid" || true
+}
+
+# One client serves the whole scenario, as a JVM is slow to start.
+start_client() {
+    mkfifo "$NODE"/client-{requests,replies}
+    become_jvm Client <"$NODE/client-requests" >"$NODE/client-replies" 2>"$NODE/logs/client" &
+    exec {client_requests}>"$NODE/client-requests" {client_replies}<"$NODE/client-replies"
+}
+
+# client REQUEST...: see java/Client.java.
+client() {
+    local IFS=$'\t' reply
+    echo "$*" >&"$client_requests"
+    read -r -t "$PATIENCE" -u "$client_replies" reply || die "the client did not answer: $*"
+    echo "$reply"
+}
+
+print_logs() {
+    local logs=("$NODE"/logs/* "$HADOOP_CONF"/{yarn-site.xml,container-executor.cfg}
+        "$NODE"/disk*/logs/*/*/{std*,prelaunch.err,container-usage.log})
+    tail -v -n +1 "${logs[@]}" >&2 2>/dev/null </dev/null || true
+}
