@@ -16,5 +16,20 @@
 mod harness;
 
 mod admin;
+mod arguments;
+mod config;
+mod delete;
+mod devices;
+mod directories;
+mod faults;
+mod launch;
+mod list_and_sysfs;
+mod localize;
+mod mount_cgroups;
 mod resources;
 mod runtimes;
+mod setup;
+mod signal;
+mod syslog;
+mod traffic_control;
+mod users;

@@ -147,6 +147,18 @@ pub fn bind_mount(source: &str, target: &str, flags: MsFlags) {
     mount(None::<&str>, target, None::<&str>, flags, None::<&str>).unwrap();
 }
 
+/// Makes the machine's own files read-only to this node, for tests in which a flaw would destroy them.
+pub fn protect_machine() {
+    let flags = MsFlags::MS_BIND | MsFlags::MS_REMOUNT | MsFlags::MS_RDONLY;
+    for point in mount_points() {
+        if !["/run", "/etc/", "/proc", CGROUP_ROOT].iter().any(|own| point.starts_with(own)) {
+            let result = mount(None::<&str>, &*point, None::<&str>, flags, None::<&str>);
+            // The others may be hidden below a later mount.
+            assert!(result.is_ok() || point != "/", "cannot make / read-only: {result:?}");
+        }
+    }
+}
+
 /// The mount points of this thread's node.
 pub fn mount_points() -> Vec<String> {
     let table = read("/proc/thread-self/mountinfo");

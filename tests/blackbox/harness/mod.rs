@@ -1,6 +1,7 @@
 //! What the tests share. Everything here panics on failure.
 
 mod files;
+mod intercept;
 mod job;
 mod kernel;
 mod node;
@@ -10,7 +11,9 @@ mod process;
 mod sandbox;
 
 pub use files::*;
+pub use intercept::*;
 pub use job::*;
+pub use kernel::{attach_foreign_program, device_programs, program_is_loaded};
 pub use node::*;
 pub use probe::*;
 pub use process::*;
@@ -39,6 +42,11 @@ macro_rules! per_version {
 /// `short`, or `long` if `CE_LONG=1`.
 pub fn by_length<T>(short: T, long: T) -> T {
     if switched_on("CE_LONG") { long } else { short }
+}
+
+/// How many cases a sweep advances at a time: `usual`, more when emulated, and one if `CE_LONG=1`.
+pub fn sweep_step(usual: usize) -> usize {
+    by_length(if guest().is_some() { usual * 29 } else { usual }, 1)
 }
 
 fn switched_on(variable: &str) -> bool {

@@ -199,3 +199,16 @@ pub fn node_processes() -> Vec<u32> {
     let members = entries("/proc").into_iter().filter(|name| namespace(name) == own);
     members.filter_map(|name| name.parse().ok()).filter(|pid| *pid != std::process::id()).collect()
 }
+
+/// `status` is a process's `/proc/self/status`; `id` is its user's uid and primary gid.
+#[track_caller]
+pub fn assert_unprivileged(status: &str, id: u32) {
+    for field in ["Uid", "Gid"] {
+        assert_eq!(status_field(status, field), Some(format!("{id} {id} {id} {id}")), "{field}");
+    }
+    for field in ["CapInh", "CapPrm", "CapEff", "CapAmb"] {
+        assert_eq!(status_field(status, field), Some("0".repeat(16)), "{field}");
+    }
+    let groups = words(&status_field(status, "Groups").unwrap());
+    assert!(!groups.contains(&"0".into()) && !groups.contains(&NM_GID.to_string()), "in groups {groups:?}");
+}

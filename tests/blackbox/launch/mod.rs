@@ -1,0 +1,6 @@
+//! Command 1, which starts a container and waits for it.
+
+mod cgroups;
+mod inheritance;
+mod sources;
+mod status;
