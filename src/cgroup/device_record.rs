@@ -1,0 +1,66 @@
+//! Adds a device policy to a cgroup, and keeps the record of it that makes calls add up.
+
+use super::{Cgroup, Version, device_filter, device_list};
+use crate::devices::Policy;
+use crate::error::{Context, Result};
+use std::ffi::CStr;
+
+const RECORD: &CStr = c"trusted.container-executor.devices";
+const FORMAT: u8 = 1;
+/// Written before the kernel is told, so that the next call finishes what an interrupted one began.
+const PENDING: u8 = 0;
+const IN_FORCE: u8 = 1;
+
+pub(super) enum Earlier {
+    Nothing,
+    Interrupted(Policy),
+    InForce(Policy),
+}
+
+impl Cgroup {
+    fn earlier_devices(&self) -> Result<Earlier> {
+        let Some(record) = self.record(RECORD)? else { return Ok(Earlier::Nothing) };
+        let earlier = match &record[..] {
+            [FORMAT, PENDING, policy @ ..] => Policy::decode(policy).map(Earlier::Interrupted),
+            [FORMAT, IN_FORCE, policy @ ..] => Policy::decode(policy).map(Earlier::InForce),
+            _ => None,
+        };
+        earlier.ok_or_else(|| error!("{RECORD:?} of {} has an unknown format", self.dir.path.display()))
+    }
+
+    /// What we have had the kernel refuse this cgroup. `None` while a call is unfinished.
+    pub fn device_policy(&self) -> Result<Option<Policy>> {
+        Ok(match self.earlier_devices()? {
+            Earlier::Nothing => Some(Policy::default()),
+            Earlier::Interrupted(_) => None,
+            Earlier::InForce(policy) => Some(policy),
+        })
+    }
+
+    /// From its return on, the kernel refuses all that `added` and earlier calls refuse.
+    pub fn restrict_devices(&self, added: Policy) -> Result<()> {
+        let restrict = || {
+            let _lock = self.lock(self.pick("devices.deny", "cgroup.kill"))?;
+            self.require(super::Controller::Devices)?;
+            let earlier = self.earlier_devices()?;
+            let policy = match &earlier {
+                Earlier::Nothing => added,
+                Earlier::Interrupted(policy) | Earlier::InForce(policy) => added.merge(policy),
+            };
+            if policy.is_empty() || matches!(&earlier, Earlier::InForce(in_force) if *in_force == policy) {
+                return Ok(());
+            }
+            policy.check_size()?;
+
+            let mut record = [&[FORMAT, PENDING], &policy.encode()[..]].concat();
+            self.set_record(RECORD, Some(&record))?;
+            match self.version {
+                Version::V1 => device_list::enforce(self, &policy, &earlier)?,
+                Version::V2 => device_filter::enforce(self, &policy, &earlier)?,
+            }
+            record[1] = IN_FORCE;
+            self.set_record(RECORD, Some(&record))
+        };
+        restrict().context(|| format!("cannot isolate the devices of {}", self.dir.path.display()))
+    }
+}

@@ -1,0 +1,176 @@
+//! Containers' cgroups. What differs between v1 and v2 stays below here.
+
+mod device_filter;
+mod device_list;
+mod device_record;
+mod hierarchy;
+pub(crate) mod limits;
+pub(crate) mod mount;
+pub mod usage;
+
+pub use hierarchy::{Controller, Hierarchy, Mount};
+
+use crate::error::{Context, Result};
+use crate::files::Dir;
+use crate::names::Component;
+use crate::sys::xattr;
+use nix::errno::Errno;
+use nix::fcntl::{OFlag, openat};
+use nix::sys::stat::{FileStat, Mode};
+use nix::sys::statfs::{CGROUP_SUPER_MAGIC, CGROUP2_SUPER_MAGIC, fstatfs};
+use nix::unistd::Pid;
+use std::ffi::CStr;
+use std::fs::File;
+use std::io::{Read, Write};
+use std::os::fd::AsFd;
+
+/// Runtimes nest a level or two below a container's cgroup.
+const MAX_NESTING: usize = 32;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Version {
+    V1,
+    V2,
+}
+
+impl Version {
+    /// `None` if the file is not on a cgroup file system.
+    pub fn of(file: impl AsFd) -> Result<Option<Self>> {
+        Ok(match fstatfs(file).context(|| "cannot tell the file system's type")?.filesystem_type() {
+            CGROUP_SUPER_MAGIC => Some(Self::V1),
+            CGROUP2_SUPER_MAGIC => Some(Self::V2),
+            _ => None,
+        })
+    }
+}
+
+/// An open directory that is known to be a cgroup.
+pub struct Cgroup {
+    pub dir: Dir,
+    pub version: Version,
+    /// As it was when it was opened.
+    pub stat: FileStat,
+}
+
+impl Cgroup {
+    pub fn new(dir: Dir) -> Result<Self> {
+        let version = Version::of(&dir)?.ok_or_else(|| error!("{} is not a cgroup", dir.path.display()))?;
+        Ok(Self { stat: dir.stat()?, dir, version })
+    }
+
+    pub fn child(&self, name: impl AsRef<std::path::Path>) -> Result<Self> {
+        let dir = self.dir.child(name)?;
+        let stat = dir.stat()?;
+        ensure!(stat.st_dev == self.stat.st_dev, "{} is a mount point, not a cgroup", dir.path.display());
+        Ok(Self { dir, version: self.version, stat })
+    }
+
+    pub(crate) fn pick<T>(&self, v1: T, v2: T) -> T {
+        if self.version == Version::V1 { v1 } else { v2 }
+    }
+
+    pub fn has(&self, controller: Controller) -> Result<bool> {
+        self.dir.has(controller.marker(self.version))
+    }
+
+    pub(crate) fn open(&self, file: &str, flags: OFlag) -> Result<File> {
+        let fd = openat(&self.dir, file, flags | OFlag::O_NOFOLLOW | OFlag::O_CLOEXEC, Mode::empty());
+        Ok(fd.context(|| format!("cannot open {}/{file}", self.dir.path.display()))?.into())
+    }
+
+    /// Without the final newline.
+    pub fn read(&self, file: &str) -> Result<String> {
+        let mut text = String::with_capacity(256);
+        // `take` spares the calls that ask a file for its size, which these do not know.
+        let read = self.open(file, OFlag::O_RDONLY)?.take(u64::MAX).read_to_string(&mut text);
+        read.context(|| format!("cannot read {}/{file}", self.dir.path.display()))?;
+        text.truncate(text.trim_end().len());
+        Ok(text)
+    }
+
+    pub fn write(&self, file: &str, value: impl std::fmt::Display) -> Result<()> {
+        self.write_each(file, [value])
+    }
+
+    /// The kernel takes one value per write.
+    pub(crate) fn write_each(
+        &self,
+        file: &str,
+        values: impl IntoIterator<Item: std::fmt::Display>,
+    ) -> Result<()> {
+        let mut open = self.open(file, OFlag::O_WRONLY)?;
+        let mut line = Vec::new();
+        values.into_iter().try_for_each(|value| {
+            line.clear();
+            writeln!(line, "{value}")?;
+            open.write_all(&line)
+                .context(|| format!("cannot write \"{value}\" to {}/{file}", self.dir.path.display()))
+        })
+    }
+
+    /// A `trusted.*` attribute: only root can read or change it, and it ends with the cgroup.
+    fn record(&self, name: &CStr) -> Result<Option<Vec<u8>>> {
+        let value = xattr::get(self.dir.as_fd(), name).unless(Errno::ENODATA);
+        value.context(|| format!("cannot read {name:?} of {}", self.dir.path.display()))
+    }
+
+    fn set_record(&self, name: &CStr, value: Option<&[u8]>) -> Result<()> {
+        let fd = self.dir.as_fd();
+        let result = value.map_or_else(|| xattr::remove(fd, name), |value| xattr::set(fd, name, value));
+        result.context(|| format!("cannot write {name:?} of {}", self.dir.path.display()))
+    }
+
+    /// Serialises callers until the result is dropped. It locks `private_file` where the kernel has
+    /// one, since a job can open the directory itself and hold that lock for ever.
+    fn lock(&self, private_file: &str) -> Result<nix::fcntl::Flock<File>> {
+        let file = self.open(private_file, OFlag::O_WRONLY).if_exists()?;
+        let file = file.map_or_else(|| self.open(".", OFlag::O_RDONLY), Ok)?;
+        let locked = nix::fcntl::Flock::lock(file, nix::fcntl::FlockArg::LockExclusive);
+        locked.map_err(|(_, errno)| errno).context(|| format!("cannot lock {}", self.dir.path.display()))
+    }
+
+    /// Visits the cgroups below this one and then this one, passing over any that ends meanwhile.
+    fn bottom_up(
+        &self,
+        depth: usize,
+        visit: &mut impl FnMut(&Self, &[Component]) -> Result<()>,
+    ) -> Result<()> {
+        let mut children = Vec::new();
+        // A directory without subdirectories has two links, which saves listing dozens of files.
+        if self.dir.stat()?.st_nlink > 2 && depth < MAX_NESTING {
+            let dirs = self.dir.entries()?.into_iter().filter(|entry| entry.is_dir == Some(true));
+            children.extend(dirs.filter_map(|entry| Component::parse(entry.name.to_str()?).ok()));
+        }
+        for name in &children {
+            self.child(name).and_then(|child| child.bottom_up(depth + 1, visit)).if_exists()?;
+        }
+        visit(self, &children)
+    }
+
+    /// The live processes in this cgroup and below.
+    pub(crate) fn processes(&self) -> Result<Vec<Pid>> {
+        let mut pids = Vec::new();
+        let listed = self.bottom_up(0, &mut |cgroup, _| {
+            let text = cgroup.read("cgroup.procs").unless(Errno::ENODEV)?.unwrap_or_default();
+            // A process of another pid namespace shows as 0.
+            pids.extend(
+                text.lines().filter_map(|line| line.parse().ok()).filter(|&pid| pid > 1).map(Pid::from_raw),
+            );
+            Ok(())
+        });
+        listed.if_exists().map(|_| pids)
+    }
+
+    /// Removes this cgroup, called `name`, and those below it. Fails with EBUSY while any has a process.
+    pub fn remove(&self, name: &Component) -> Result<()> {
+        self.bottom_up(0, &mut |cgroup, children| {
+            children.iter().try_for_each(|child| cgroup.dir.remove_dir(child))
+        })?;
+        // A new cgroup may have taken the name.
+        let path = std::path::Path::new("..").join(name);
+        match self.dir.stat_entry(&path).if_exists()? {
+            Some(stat) if crate::files::is_same_file(&stat, &self.stat) => self.dir.remove_dir(path),
+            _ => Ok(()),
+        }
+    }
+}

@@ -1,0 +1,194 @@
+//! The numbered commands: `USER OWNER NUMBER ...`.
+
+use super::{require_docker, require_feature, text, usage};
+use crate::config::Config;
+use crate::container::job::{Job, Placement};
+use crate::container::{delete, launch, localize, sysfs};
+use crate::error::{Context, Error, Exit, Result};
+use crate::names::{AbsolutePath, Component, is_number, number};
+use crate::runtime;
+use nix::unistd::Pid;
+use std::ffi::{OsStr, OsString};
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+
+/// Each costs a few open descriptors.
+const MAX_LIST_ITEMS: usize = 512;
+
+#[derive(Debug, PartialEq)]
+pub struct RunAs {
+    pub user: String,
+    pub owner: Component,
+    pub number: u8,
+    pub action: Action,
+}
+
+#[derive(Debug, PartialEq)]
+pub enum Action {
+    Localize(localize::Request),
+    Launch(launch::Request),
+    Signal { group: Pid, signal: i32 },
+    Delete(delete::Request),
+    LaunchDocker(runtime::DockerLaunch),
+    List(PathBuf),
+    SyncSysfs(sysfs::Request),
+}
+
+pub(super) fn parse(arguments: &[OsString], config: &Config) -> Result<RunAs> {
+    let [user, owner, command, rest @ ..] = arguments else {
+        return Err(usage("too few arguments for USER OWNER COMMAND"));
+    };
+    let (user, owner) = (text(user)?.to_owned(), component(owner)?);
+    let number = number(text(command)?, 0..=6).context(|| "unknown command").exit(Exit::INVALID_COMMAND)?;
+    let action = match (number, rest) {
+        (0, [application, container, tokens, local_dirs, log_dirs, command @ ..]) if !command.is_empty() => {
+            check_localizer_id(text(container)?)?;
+            let placement = placement(&owner, [application, container, local_dirs, log_dirs])?;
+            Action::Localize(localize::Request {
+                placement,
+                tokens: tokens.into(),
+                command: command.to_vec(),
+            })
+        }
+        (1, _) => {
+            let (job, resources, traffic_file) = job(&owner, rest, config)?;
+            Action::Launch(launch::Request { job, cgroups: cgroups(resources)?, traffic_file })
+        }
+        (2, [pid, signal]) => self::signal(text(pid)?, text(signal)?)?,
+        (3, []) => return Err(error!("no path to delete was given").exit(Exit::NO_PATH)),
+        (3, [path, bases @ ..]) => Action::Delete(deletion(path.as_ref(), bases)),
+        (4, _) => {
+            require_docker(config)?;
+            let (job, command_file, traffic_file) = job(&owner, rest, config)?;
+            Action::LaunchDocker(runtime::DockerLaunch {
+                job,
+                command_file: command_file.into(),
+                traffic_file,
+            })
+        }
+        (5, [path]) => Action::List(path.into()),
+        (6, _) => {
+            require_feature(config.features.sysfs, "yarn sysfs", "feature.yarn.sysfs.enabled")?;
+            let [application, local_dirs] = rest else { return Err(wrong_count()) };
+            let (application, local_dirs) = (component(application)?, directories(local_dirs)?);
+            Action::SyncSysfs(sysfs::Request { owner: owner.clone(), application, local_dirs })
+        }
+        _ => return Err(wrong_count()),
+    };
+    Ok(RunAs { user, owner, number, action })
+}
+
+fn wrong_count() -> Error {
+    usage("wrong number of arguments for this command")
+}
+
+fn component(argument: &OsStr) -> Result<Component> {
+    Component::parse(text(argument)?).exit(Exit::USAGE)
+}
+
+fn absolute(argument: &OsStr) -> Result<AbsolutePath> {
+    AbsolutePath::parse(argument).exit(Exit::USAGE)
+}
+
+fn items(list: &[u8]) -> Result<Vec<&OsStr>> {
+    let items = list.split(|&byte| byte == b'%').filter(|item| !item.is_empty());
+    match items.map(OsStr::from_bytes).collect::<Vec<_>>() {
+        items if (1..=MAX_LIST_ITEMS).contains(&items.len()) => Ok(items),
+        items => {
+            Err(usage(format_args!("a list has {} items, and must have 1 to {MAX_LIST_ITEMS}", items.len())))
+        }
+    }
+}
+
+fn directories(list: &OsStr) -> Result<Vec<AbsolutePath>> {
+    items(list.as_bytes())?.into_iter().map(absolute).collect()
+}
+
+fn placement(
+    owner: &Component,
+    [application, container, local_dirs, log_dirs]: [&OsString; 4],
+) -> Result<Placement> {
+    Ok(Placement {
+        owner: owner.clone(),
+        application: component(application)?,
+        container: component(container)?,
+        local_dirs: directories(local_dirs)?,
+        log_dirs: directories(log_dirs)?,
+    })
+}
+
+/// Looser than a module's id: any four or five numbers.
+fn check_localizer_id(id: &str) -> Result<()> {
+    let numbers = id.strip_prefix("container_").map(|rest| rest.strip_prefix('e').unwrap_or(rest).split('_'));
+    let is_id = numbers
+        .is_some_and(|numbers| matches!(numbers.clone().count(), 4 | 5) && numbers.clone().all(is_number));
+    is_id.then_some(()).ok_or_else(|| error!("{id:?} is not a container id").exit(Exit::CONTAINER_ID))
+}
+
+/// What both launches share. Returns the job, the argument after it, and the traffic control file.
+fn job<'a>(
+    owner: &Component,
+    arguments: &'a [OsString],
+    config: &Config,
+) -> Result<(Job, &'a OsStr, Option<PathBuf>)> {
+    let [application, container, work_dir, script, tokens, rest @ ..] = arguments else {
+        return Err(wrong_count());
+    };
+    let (stores, rest) = match rest {
+        [scheme, rest @ ..] if scheme == "--http" => (None, rest),
+        [scheme, keystore, truststore, rest @ ..] if scheme == "--https" => {
+            (Some([keystore.into(), truststore.into()]), rest)
+        }
+        // Hadoop before 3.3 goes straight on with the pid file.
+        [pid_file, ..] if pid_file.as_bytes().starts_with(b"/") => (None, rest),
+        _ => return Err(usage("--http, --https or the pid file's absolute path must follow the tokens")),
+    };
+    let ([pid_file, local_dirs, log_dirs, last] | [pid_file, local_dirs, log_dirs, last, _]) = rest else {
+        return Err(wrong_count());
+    };
+    let traffic_file = rest.get(4).map(PathBuf::from);
+    if traffic_file.is_some() {
+        require_feature(config.features.traffic_control, "traffic control", "feature.tc.enabled")?;
+    }
+    let job = Job {
+        placement: placement(owner, [application, container, local_dirs, log_dirs])?,
+        work_dir: absolute(work_dir)?,
+        script: script.into(),
+        tokens: tokens.into(),
+        stores,
+        pid_file: absolute(pid_file)?,
+    };
+    Ok((job, last, traffic_file))
+}
+
+fn cgroups(resources: &OsStr) -> Result<Vec<PathBuf>> {
+    let list = resources.as_bytes().strip_prefix(b"cgroups=");
+    let list = list.ok_or_else(|| usage(format_args!("{resources:?} is not cgroups=LIST")))?;
+    let named = items(list).context(|| "cgroups=").exit(Exit::CGROUP)?.into_iter();
+    Ok(named.filter(|&item| item != "none").map(PathBuf::from).collect())
+}
+
+fn signal(pid: &str, signal: &str) -> Result<Action> {
+    let is_integer = |text: &str| is_number(text.strip_prefix('-').unwrap_or(text));
+    if !is_integer(pid) || !is_integer(signal) {
+        return Err(usage(format_args!("the pid {pid:?} and the signal {signal:?} must be decimal numbers")));
+    }
+    Ok(Action::Signal {
+        group: Pid::from_raw(number(pid, 2..=i32::MAX).context(|| "bad pid").exit(Exit::NO_SUCH_GROUP)?),
+        signal: number(signal, 0..=i32::MAX).context(|| "bad signal").exit(Exit::SIGNAL)?,
+    })
+}
+
+fn deletion(path: &Path, bases: &[OsString]) -> delete::Request {
+    let bases = bases.iter().map(PathBuf::from);
+    if path.as_os_str().is_empty() {
+        delete::Request::Bases(bases.collect())
+    } else if bases.len() > 0 {
+        let below: PathBuf =
+            path.components().filter(|step| *step != std::path::Component::RootDir).collect();
+        delete::Request::Paths(bases.map(|base| base.join(&below)).collect())
+    } else {
+        // The NodeManager sends bare link names, which mean nothing in its own working directory.
+        delete::Request::Paths(path.is_absolute().then(|| path.to_owned()).into_iter().collect())
+    }
+}

@@ -1,0 +1,180 @@
+//! Gives the lines their meaning, and refuses whatever could be read in two ways.
+//!
+//! A key is known by being asked for, so each is written down once, in `Config::read`.
+
+use super::Problem;
+use super::lines::{self, Line, Lines, MAX_PROBLEMS};
+use crate::error::Result;
+
+pub(super) const TOP: &str = "";
+pub(super) const SWITCH: &str = "module.enabled";
+
+/// A known key and the text in force for it.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Setting {
+    pub section: &'static str,
+    pub key: &'static str,
+    pub value: String,
+}
+
+pub(super) struct Settings {
+    sections: Vec<String>,
+    /// The lines that nobody has asked for yet.
+    unclaimed: Vec<Line>,
+    section: &'static str,
+    is_on: bool,
+    switched_off: Vec<&'static str>,
+    pub known: Vec<Setting>,
+    pub ignored: Vec<(usize, String)>,
+    pub problems: Vec<Problem>,
+}
+
+fn place(section: &str) -> String {
+    if section == TOP { "above the first section".to_owned() } else { format!("under [{section}]") }
+}
+
+/// Nothing but commas is blank too: an empty list would lift the built-in bans.
+fn value_of(line: &Line) -> Option<&str> {
+    line.value.as_deref().filter(|value| value.contains(|c: char| c != ',' && !c.is_whitespace()))
+}
+
+impl Settings {
+    pub fn new(text: &[u8]) -> Self {
+        let mut problems = Vec::new();
+        let Lines { sections, lines } = lines::split(text, &mut problems);
+        let (switched_off, known, ignored) = (Vec::new(), Vec::with_capacity(48), Vec::new());
+        Self { sections, unclaimed: lines, section: TOP, is_on: true, switched_off, known, ignored, problems }
+    }
+
+    /// The keys asked for next lie in this section.
+    pub fn enter(&mut self, section: &'static str) {
+        (self.section, self.is_on) = (section, true);
+    }
+
+    /// Enters a section and reads its switch. The values of a section that is off are not read.
+    pub fn enter_module(&mut self, section: &'static str, on_anyway: bool) -> bool {
+        self.enter(section);
+        let is_on = self.flag(SWITCH) || on_anyway;
+        self.switch(is_on);
+        is_on
+    }
+
+    pub fn switch(&mut self, is_on: bool) {
+        self.is_on = is_on;
+        self.switched_off.extend((!is_on).then_some(self.section));
+    }
+
+    pub fn flag(&mut self, key: &'static str) -> bool {
+        self.get(key, "false", super::values::boolean).unwrap_or(false)
+    }
+
+    /// `None` if the key is unset and `default` is empty.
+    pub fn get<T: PartialEq>(
+        &mut self,
+        key: &'static str,
+        default: &str,
+        parse: impl Fn(&str) -> Result<T>,
+    ) -> Option<T> {
+        let (section, sections) = (self.section, &self.sections);
+        let lines: Vec<_> = self
+            .unclaimed
+            .extract_if(.., |line| line.key == key && sections[line.section] == section)
+            .collect();
+        let mut first: Option<(usize, &str, T)> = None;
+        for (number, text) in lines.iter().filter_map(|line| Some((line.number, value_of(line)?))) {
+            if !self.is_on {
+                self.ignored.push((number, format!("{key} has no effect while [{section}] is switched off")));
+                continue;
+            }
+            let value =
+                if text.contains('=') { Err(error!("the value has a second \"=\"")) } else { parse(text) };
+            match (value, &first) {
+                (Err(cause), _) => self.refuse([number], format!("{key}: {cause}"), "correct the value"),
+                (Ok(value), None) => first = Some((number, text, value)),
+                (Ok(value), Some((_, _, earlier))) if value == *earlier => {}
+                (Ok(_), Some((earlier_number, earlier_text, _))) => self.refuse(
+                    [*earlier_number, number],
+                    format!("{key} is set to both {earlier_text:?} and {text:?}"),
+                    "keep the right line and delete the other",
+                ),
+            }
+        }
+        let text = first.as_ref().map_or(default, |(_, text, _)| text);
+        self.known.push(Setting { section, key, value: text.to_owned() });
+        first
+            .map(|(_, _, value)| value)
+            .or_else(|| parse(Some(default).filter(|text| !text.is_empty())?).ok())
+    }
+
+    pub fn refuse(&mut self, lines: impl Into<Vec<usize>>, what: String, remedy: impl Into<String>) {
+        if self.problems.len() < MAX_PROBLEMS {
+            self.problems.push(Problem::new(lines, what, remedy));
+        }
+    }
+
+    /// Call last. A line that nobody asked for is harmless unless it looks meant for us.
+    pub fn judge_the_rest(&mut self) {
+        let lines = std::mem::take(&mut self.unclaimed);
+        if lines.is_empty() {
+            return;
+        }
+        let spellings: Vec<_> = self.known.iter().map(|setting| Spelling::of(setting.key)).collect();
+        for line in lines {
+            let key = &line.key;
+            if line.value.is_none() && !self.known.iter().any(|setting| setting.key == key) {
+                let what = format!("{key:?} is neither key=value nor [section]");
+                self.refuse([line.number], what, "correct the line, or start it with #");
+            } else if let Some(meant) = value_of(&line).and_then(|_| self.meant_by(&line, &spellings)) {
+                let (here, there) = (place(&self.sections[line.section]), place(meant.section));
+                let what = if meant.key == key {
+                    format!("{key} has no effect {here}")
+                } else {
+                    format!("{key:?} {here} is not a key, but is close to {}", meant.key)
+                };
+                self.refuse([line.number], what, format!("write it as {} {there}, or delete it", meant.key));
+            } else {
+                self.ignored.push((line.number, format!("{key} is not used")));
+            }
+        }
+    }
+
+    fn meant_by(&self, line: &Line, spellings: &[Spelling]) -> Option<&Setting> {
+        let (section, spelling) = (self.sections[line.section].as_str(), Spelling::of(&line.key));
+        let is_near_section =
+            |setting: &Setting| Spelling::of(section).distance(&Spelling::of(setting.section)).is_some();
+        let is_known_section = || self.known.iter().any(|setting| setting.section == section);
+        let near = self.known.iter().zip(spellings).filter_map(|(setting, known)| {
+            let distance = spelling.distance(known)?;
+            // Another program's section may well have a switch or a root of its own.
+            let is_ours =
+                !matches!(setting.key, SWITCH | "root") || is_known_section() || is_near_section(setting);
+            is_ours.then(|| ((distance, !is_near_section(setting)), setting))
+        });
+        let (_, meant) = near.min_by_key(|(closeness, _)| *closeness)?;
+        let is_moot = meant.section == section && meant.key != SWITCH && self.switched_off.contains(&section);
+        (!is_moot).then_some(meant)
+    }
+}
+
+struct Spelling {
+    lower_case: String,
+    /// A bit for each byte that occurs. An edit changes at most two, which rules most pairs out cheaply.
+    bytes_used: u128,
+}
+
+impl Spelling {
+    fn of(text: &str) -> Self {
+        let lower_case = text.to_lowercase();
+        Self { bytes_used: lower_case.bytes().fold(0, |bits, byte| bits | 1 << (byte & 127)), lower_case }
+    }
+
+    /// The number of edits from a known word, if they are few enough to be a slip.
+    fn distance(&self, known: &Self) -> Option<usize> {
+        let limit = if known.lower_case.len() < 8 { 1 } else { 2 };
+        let could_be_near = self.lower_case.len().abs_diff(known.lower_case.len()) <= 3 * limit
+            && (self.bytes_used ^ known.bytes_used).count_ones() as usize <= 2 * limit;
+        could_be_near
+            .then(|| strsim::osa_distance(&self.lower_case, &known.lower_case))
+            .filter(|&edits| edits <= limit)
+    }
+}

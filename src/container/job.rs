@@ -1,0 +1,33 @@
+//! A container as the NodeManager describes it, whatever runs it.
+
+use crate::names::{AbsolutePath, Component};
+use std::path::PathBuf;
+
+/// Names a container's directories on every disk.
+#[derive(Debug, PartialEq)]
+pub struct Placement {
+    /// The application's owner. It only names directories, and need not be an account.
+    pub owner: Component,
+    pub application: Component,
+    pub container: Component,
+    pub local_dirs: Vec<AbsolutePath>,
+    pub log_dirs: Vec<AbsolutePath>,
+}
+
+#[derive(Debug, PartialEq)]
+pub struct Job {
+    pub placement: Placement,
+    pub work_dir: AbsolutePath,
+    pub script: PathBuf,
+    pub tokens: PathBuf,
+    /// The keystore and the truststore.
+    pub stores: Option<[PathBuf; 2]>,
+    pub pid_file: AbsolutePath,
+}
+
+impl Placement {
+    /// Relative to a local directory.
+    pub fn container_dir(&self) -> PathBuf {
+        ["usercache", &self.owner, "appcache", &self.application, &self.container].iter().collect()
+    }
+}

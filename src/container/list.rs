@@ -1,0 +1,32 @@
+//! Command 5: lists a directory as its user. The NodeManager takes every line for a name.
+
+use super::user::RunAsUser;
+use crate::error::{Context, Result};
+use crate::files::Dir;
+use crate::report;
+use nix::errno::Errno;
+use std::io::Write;
+use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
+
+pub fn run(path: &Path, user: &RunAsUser) -> Result<()> {
+    user.assume()?;
+    let names = match Dir::open(path).unless(Errno::ENOTDIR)? {
+        Some(dir) => dir.entries()?.into_iter().map(|entry| entry.name).collect(),
+        None => path
+            .metadata()
+            .map(|_| vec![path.into()])
+            .context(|| format!("cannot list {}", path.display()))?,
+    };
+    let mut listing = Vec::new();
+    for name in names {
+        // Java ends a line at either.
+        if name.as_bytes().iter().any(|byte| matches!(byte, b'\n' | b'\r')) {
+            report::warn(format_args!("leaving out {name:?}, which has a line break in its name"));
+        } else {
+            listing.extend(name.as_bytes());
+            listing.push(b'\n');
+        }
+    }
+    std::io::stdout().write_all(&listing).context(|| "cannot write to standard output")
+}

@@ -1,0 +1,47 @@
+//! Command 0: prepares an application's directories, and becomes its localizer.
+
+use super::directories::{Claims, usable};
+use super::job::Placement;
+use super::user::RunAsUser;
+use crate::error::{Context, Exit, Result};
+use crate::executor::Session;
+use crate::files;
+use crate::sys::process;
+use nix::fcntl::OFlag;
+use std::ffi::OsString;
+use std::fs::File;
+use std::path::PathBuf;
+
+#[derive(Debug, PartialEq)]
+pub struct Request {
+    pub placement: Placement,
+    pub tokens: PathBuf,
+    /// The program and its arguments.
+    pub command: Vec<OsString>,
+}
+
+pub fn run(request: &Request, user: &RunAsUser, session: &Session) -> Result<()> {
+    let (tokens, _) = session.caller.act(|| files::open_regular(&request.tokens, OFlag::O_RDONLY))?;
+    let claims = Claims::make(&request.placement, user, &session.caller);
+    // The localizer is told to use every local directory, so none can be left out.
+    if let Some(Err(error)) = claims.user_dirs.iter().find(|dir| dir.is_err()) {
+        return Err(error.clone());
+    }
+
+    user.assume()?;
+    let furnish = || {
+        claims.container_log_dirs(&request.placement, true)?;
+        let first = usable(claims.application_dirs(&request.placement))?.swap_remove(0);
+        first.create(request.tokens.file_name().unwrap_or_default(), 0o600, tokens)?;
+        first.enter()
+    };
+    furnish().exit(Exit::FAILURE)?;
+
+    File::open("/dev/null")
+        .and_then(|null| Ok(nix::unistd::dup2_stdin(null)?))
+        .context(|| "cannot open /dev/null")?;
+    nix::sys::stat::umask(session.inherited.umask);
+    session.inherited.restore_limits()?;
+    let Err(cause) = process::exec(&request.command, &session.inherited.environment);
+    Err(cause).context(|| format!("cannot execute {:?}", request.command[0]))
+}

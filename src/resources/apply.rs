@@ -1,0 +1,70 @@
+//! Carries out `--module-resources`: all of it, or none.
+
+use super::Request;
+use crate::cgroup::limits::Changes;
+use crate::cgroup::{Cgroup, Controller, Mount};
+use crate::config::Config;
+use crate::error::Result;
+use crate::identity::Caller;
+use crate::names::ContainerId;
+use crate::report;
+use std::collections::BTreeMap;
+
+pub fn apply(request: &Request, id: &ContainerId, config: &Config, caller: &Caller) -> Result<()> {
+    let mut made = Vec::new();
+    let result =
+        find_or_make(request, id, config, caller, &mut made).and_then(|cgroups| change(request, &cgroups));
+    for cgroup in made {
+        match result {
+            // The agent has to remove them in the end.
+            Ok(()) => report::say(cgroup.dir.path.display()),
+            Err(_) => cgroup.remove(id).unwrap_or_else(report::warn),
+        }
+    }
+    result
+}
+
+fn find_or_make(
+    request: &Request,
+    id: &ContainerId,
+    config: &Config,
+    caller: &Caller,
+    made: &mut Vec<Cgroup>,
+) -> Result<BTreeMap<Controller, Cgroup>> {
+    let needed = [
+        (
+            Controller::Memory,
+            request.memory.is_some() || request.headroom.is_some() || request.swap.is_some(),
+        ),
+        (Controller::Cpu, request.cpu_quota.is_some() || request.cpu_weight.is_some()),
+        (Controller::Cpuset, request.cpuset.is_some() || request.mems.is_some()),
+        (Controller::Pids, request.pids.is_some()),
+        (Controller::Io, !request.throttles.is_empty()),
+    ];
+    let mut cgroups = BTreeMap::new();
+    for (controller, _) in needed.into_iter().filter(|&(_, is_needed)| is_needed) {
+        let hierarchy = Mount::require(&config.cgroups, controller)?.hierarchy_or_make(&config.cgroups)?;
+        let (cgroup, is_new) = hierarchy.0.child_or_make(id)?;
+        if is_new {
+            made.push(cgroup.child(".")?);
+            // The files stay root's, so that the caps hold against the agent too.
+            cgroup.dir.set_owner(".", caller.uid, caller.group)?;
+        }
+        cgroup.require(controller)?;
+        cgroups.insert(controller, cgroup);
+    }
+    Ok(cgroups)
+}
+
+fn change(request: &Request, cgroups: &BTreeMap<Controller, Cgroup>) -> Result<()> {
+    let mut changes = Changes::default();
+    // Memory comes last: what lowering its limit does cannot be undone.
+    let result = cgroups.iter().rev().try_for_each(|(controller, cgroup)| match controller {
+        Controller::Memory => changes.memory(cgroup, request),
+        Controller::Cpu => changes.cpu(cgroup, request),
+        Controller::Cpuset => changes.pinning(cgroup, request),
+        Controller::Pids => changes.pids(cgroup, request),
+        _ => request.throttles.iter().try_for_each(|throttle| changes.throttle(cgroup, throttle)),
+    });
+    result.inspect_err(|_| changes.undo())
+}

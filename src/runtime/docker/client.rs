@@ -1,0 +1,80 @@
+//! Asks the Docker client about containers.
+
+use crate::config::Docker;
+use crate::error::{Context, Result};
+use crate::names::ContainerId;
+use crate::subprocess;
+use nix::unistd::Pid;
+use std::process::{Command, Stdio};
+
+pub struct Client<'a>(&'a Docker);
+
+#[derive(PartialEq)]
+pub enum State {
+    NotStarted,
+    Running(Pid),
+    Stopped,
+}
+
+impl<'a> Client<'a> {
+    pub fn new(config: &'a Docker) -> Self {
+        Self(config)
+    }
+
+    pub fn command(&self) -> Result<Command> {
+        let mut command = subprocess::root_command(&self.0.runtime.binary)?;
+        command.envs(self.0.host.iter().map(|host| ("DOCKER_HOST", host)));
+        Ok(command)
+    }
+
+    fn ask(&self, arguments: &[&str]) -> Result<String> {
+        let mut command = self.command()?;
+        let client =
+            subprocess::spawn(command.args(arguments).stdout(Stdio::piped()).stderr(Stdio::piped()))?;
+        let output = client.wait_with_output().context(|| "cannot wait for docker")?;
+        let complaint = String::from_utf8_lossy(&output.stderr);
+        ensure!(
+            output.status.success(),
+            "docker {} failed ({}): {}",
+            arguments[0],
+            output.status,
+            complaint.trim()
+        );
+        Ok(String::from_utf8_lossy(&output.stdout).trim().to_owned())
+    }
+
+    pub fn is_bridge(&self, network: &str) -> Result<bool> {
+        // Podman cannot inspect these two.
+        if matches!(network, "host" | "none") {
+            return Ok(false);
+        }
+        Ok(self.ask(&["network", "inspect", network, "--format={{.Driver}}"])? == "bridge")
+    }
+
+    /// Fails if there is no such container.
+    pub fn state(&self, id: &ContainerId) -> Result<State> {
+        let answer =
+            self.ask(&["inspect", "--type=container", "--format={{.State.Status}} {{.State.Pid}}", id])?;
+        match answer.split_once(' ').map(|(status, pid)| (status, pid.parse())) {
+            Some((_, Ok(pid @ 2..))) => Ok(State::Running(Pid::from_raw(pid))),
+            Some(("exited" | "stopped" | "dead", Ok(_))) => Ok(State::Stopped),
+            Some((_, Ok(_))) => Ok(State::NotStarted),
+            _ => bail!("docker inspect answered {answer:?}, which is not a status and a pid"),
+        }
+    }
+
+    /// Returns as soon as the container has stopped. The daemon watches it, so a reused pid cannot mislead.
+    pub fn wait(&self, id: &ContainerId) -> Result<u8> {
+        let answer = self.ask(&["wait", id])?;
+        answer.parse().map_err(|_| error!("docker wait answered {answer:?}, which is not an exit code"))
+    }
+
+    /// Succeeds if there is no such container.
+    pub fn remove(&self, id: &ContainerId) -> Result<()> {
+        match self.ask(&["rm", "-f", id]) {
+            // Clients before 20.10 take that for a failure.
+            Err(error) if error.message.to_lowercase().contains("no such container") => Ok(()),
+            result => result.map(drop),
+        }
+    }
+}

@@ -1,0 +1,128 @@
+//! What of the host a container may mount. Docker and runc share these rules.
+
+use crate::config::Runtime;
+use crate::config::values::Allowed;
+use crate::container::job::Placement;
+use crate::error::Result;
+use crate::names::{AbsolutePath, is_word};
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
+
+pub const MAX_MOUNTS: usize = 1024;
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Bind {
+    pub source: AbsolutePath,
+    pub destination: AbsolutePath,
+    pub is_writable: bool,
+    /// Whether mounts made in the container are to appear on the host.
+    pub is_shared: bool,
+}
+
+pub fn is_volume_name(text: &str) -> bool {
+    is_word(text, "_.-") && text.starts_with(|first: char| first.is_ascii_alphanumeric())
+}
+
+/// The allow-lists that a mount may be in: a writable one serves for reading too.
+fn lists(runtime: &Runtime, is_writable: bool) -> impl Iterator<Item = &Allowed> {
+    runtime.rw_mounts.iter().chain(runtime.ro_mounts.iter().filter(move |_| !is_writable))
+}
+
+fn not_listed(source: impl std::fmt::Display, is_writable: bool) -> crate::error::Error {
+    let lists = if is_writable { "allowed.rw-mounts" } else { "allowed.ro-mounts or allowed.rw-mounts" };
+    error!("the mount source {source} is not in the config's {lists}")
+}
+
+pub fn check_volume(name: &str, is_writable: bool, runtime: &Runtime) -> Result<()> {
+    let is_listed = lists(runtime, is_writable).any(|entry| entry.matches(name));
+    is_listed.then_some(()).ok_or_else(|| not_listed(name, is_writable))
+}
+
+/// Holds and judges real paths only.
+pub struct MountPolicy<'a> {
+    placement: &'a Placement,
+    readable: BTreeSet<PathBuf>,
+    writable: BTreeSet<PathBuf>,
+    local_dirs: Vec<PathBuf>,
+    log_dirs: Vec<PathBuf>,
+    run_roots: Vec<PathBuf>,
+    programs_and_config: Vec<PathBuf>,
+}
+
+impl<'a> MountPolicy<'a> {
+    /// `runtimes` starts with the one in use. `real` resolves links, or gives `None` for a missing path.
+    pub fn new(
+        runtimes: &[&Runtime],
+        own_files: &[PathBuf],
+        placement: &'a Placement,
+        real: impl Fn(&Path) -> Option<PathBuf>,
+    ) -> Self {
+        let listed = |entries: &BTreeSet<Allowed>| {
+            let paths = entries.iter().filter_map(|entry| match entry {
+                Allowed::Path(path) => real(path),
+                _ => None,
+            });
+            paths.collect()
+        };
+        let both_ways = |path: &Path| [Some(path.to_owned()), real(path)].into_iter().flatten();
+        let programs =
+            runtimes.iter().map(|runtime| &*runtime.binary).chain(own_files.iter().map(PathBuf::as_path));
+        Self {
+            placement,
+            readable: listed(&runtimes[0].ro_mounts),
+            writable: listed(&runtimes[0].rw_mounts),
+            local_dirs: placement.local_dirs.iter().filter_map(|dir| real(dir)).collect(),
+            log_dirs: placement.log_dirs.iter().filter_map(|dir| real(dir)).collect(),
+            run_roots: runtimes.iter().flat_map(|runtime| both_ways(&runtime.run_root)).collect(),
+            programs_and_config: programs.flat_map(both_ways).collect(),
+        }
+    }
+
+    pub fn check(&self, source: &Path, is_writable: bool) -> Result<()> {
+        let shown = source.display();
+        let is_listed = |path| self.writable.contains(path) || !is_writable && self.readable.contains(path);
+        if !source.ancestors().any(is_listed) {
+            return Err(not_listed(shown, is_writable));
+        }
+
+        // Sites list their whole disks, so those lists cannot keep one job out of another's files.
+        let steps: Vec<_> = source.iter().collect();
+        let after = |name: &str| {
+            steps.iter().position(|step| *step == name).map(|index| steps.get(index + 1).copied())
+        };
+        ensure!(after("nmPrivate").is_none(), "the mount source {shown} is inside nmPrivate");
+        let is_own_cache =
+            after("usercache").is_none_or(|user| user.is_some_and(|user| user == &*self.placement.owner));
+        ensure!(is_own_cache, "the mount source {shown} has another user's cache");
+        ensure!(
+            !self.local_dirs.iter().any(|dir| dir == source),
+            "the mount source {shown} has nmPrivate and other users' caches"
+        );
+        let mut in_logs = self.log_dirs.iter().filter_map(|dir| source.strip_prefix(dir).ok());
+        let is_own_log = in_logs.all(|below| below.starts_with(&self.placement.application));
+        ensure!(
+            is_own_log || self.is_in_local_dir(source),
+            "the mount source {shown} has another application's logs"
+        );
+
+        ensure!(
+            !self.run_roots.iter().any(|root| source.starts_with(root)),
+            "the mount source {shown} is in the run root"
+        );
+        let mut guarded = self.run_roots.iter().chain(&self.programs_and_config);
+        match guarded.find(|path| is_writable && path.starts_with(source)) {
+            Some(path) => bail!(
+                "a writable mount of {shown} would expose {}, which only root may change",
+                path.display()
+            ),
+            None => Ok(()),
+        }
+    }
+
+    /// For sites whose log directory is, or contains, a local one.
+    fn is_in_local_dir(&self, source: &Path) -> bool {
+        self.local_dirs
+            .iter()
+            .any(|dir| ["usercache", "filecache"].iter().any(|cache| source.starts_with(dir.join(cache))))
+    }
+}

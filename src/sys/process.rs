@@ -1,0 +1,87 @@
+//! Starting and ending processes.
+
+use nix::errno::Errno;
+use nix::unistd::{self, ForkResult, Pid};
+use std::convert::Infallible;
+use std::ffi::{CString, OsStr, OsString};
+use std::os::fd::{AsRawFd, BorrowedFd};
+use std::os::unix::ffi::OsStrExt;
+
+/// `struct clone_args` as of Linux 5.7.
+#[repr(C)]
+#[derive(Default)]
+struct CloneArguments {
+    flags: u64,
+    pidfd_and_tids: [u64; 3],
+    exit_signal: u64,
+    stack_tls_and_set_tid: [u64; 5],
+    cgroup: u64,
+}
+
+/// Returns the child's id in the parent, and `None` in the child.
+pub(crate) fn fork() -> nix::Result<Option<Pid>> {
+    // SAFETY: the executor has one thread whenever it forks. Only deletion starts more, after its fork.
+    Ok(match unsafe { unistd::fork() }? {
+        ForkResult::Parent { child } => Some(child),
+        ForkResult::Child => None,
+    })
+}
+
+/// Like [`fork`], with the child born in a v2 cgroup. Moving it there would wait for an RCU grace period.
+pub(crate) fn fork_into(cgroup: BorrowedFd) -> nix::Result<Option<Pid>> {
+    const CLONE_INTO_CGROUP: u64 = 1 << 33;
+    let arguments = CloneArguments {
+        flags: CLONE_INTO_CGROUP,
+        exit_signal: libc::SIGCHLD as u64,
+        cgroup: cgroup.as_raw_fd() as u64,
+        ..Default::default()
+    };
+    // SAFETY: as for `fork`. Nothing is shared, and the child starts no thread before it execs,
+    // so the thread id that libc did not refresh goes unused.
+    let pid = Errno::result(unsafe { libc::syscall(libc::SYS_clone3, &arguments, size_of_val(&arguments)) })?;
+    Ok((pid != 0).then(|| Pid::from_raw(pid as i32)))
+}
+
+/// The child's exit code, or 128 plus the signal that ended it. nix fails on real-time signals.
+pub(crate) fn wait(child: Pid) -> nix::Result<u8> {
+    let mut status = 0;
+    loop {
+        // SAFETY: `status` is a valid place for the result.
+        match Errno::result(unsafe { libc::waitpid(child.as_raw(), &mut status, 0) }) {
+            Err(Errno::EINTR) => {}
+            Err(errno) => return Err(errno),
+            Ok(_) if libc::WIFSIGNALED(status) => return Ok(128 + libc::WTERMSIG(status) as u8),
+            Ok(_) => return Ok(libc::WEXITSTATUS(status) as u8),
+        }
+    }
+}
+
+/// Takes any signal number, which nix does not.
+pub(crate) fn signal_group(group: Pid, signal: i32) -> nix::Result<()> {
+    // SAFETY: killpg takes no pointer.
+    Errno::result(unsafe { libc::killpg(group.as_raw(), signal) }).map(drop)
+}
+
+/// Unlike std's, leaves SIGPIPE ignored, as jobs have always had it. A script without `#!` runs under `sh`.
+pub(crate) fn exec(argv: &[OsString], environment: &[(OsString, OsString)]) -> nix::Result<Infallible> {
+    let c_string = |text: &OsStr| CString::new(text.as_bytes()).map_err(|_| Errno::EINVAL);
+    for (name, value) in environment {
+        let (name, value) = (c_string(name)?, c_string(value)?);
+        // SAFETY: both are C strings, and there is no other thread. A name that libc refuses is left out.
+        unsafe { libc::setenv(name.as_ptr(), value.as_ptr(), 0) };
+    }
+    let argv = argv.iter().map(|word| c_string(word)).collect::<nix::Result<Vec<_>>>()?;
+    unistd::execvp(argv.first().ok_or(Errno::EINVAL)?, &argv)
+}
+
+/// Ends the process without running what its parent registered for exit.
+pub(crate) fn exit(status: u8) -> ! {
+    // SAFETY: _exit has no preconditions.
+    unsafe { libc::_exit(status.into()) }
+}
+
+/// Hands freed heap back to the kernel, before a long wait.
+pub(crate) fn release_free_memory() {
+    // SAFETY: malloc_trim touches only memory that is free.
+    unsafe { libc::malloc_trim(0) };
+}
