@@ -85,9 +85,7 @@ impl Sandbox {
             outer_mounts: open("/proc/thread-self/ns/mnt")?,
             outer_directory: open(".")?,
         };
-        unshare(CloneFlags::CLONE_NEWNS).context("make a mount namespace (this needs root)")?;
-        mount(None::<&str>, "/", None::<&str>, MsFlags::MS_REC | MsFlags::MS_PRIVATE, None::<&str>)
-            .context("make the mounts private")?;
+        unshare_mounts()?;
         mount_new("tmpfs", "/run", "mode=755")?;
         for directory in ["", "bin", "dev", "etc", "etc/hadoop", "stage"] {
             make_directory(Path::new(HOME).join(directory))?;
@@ -146,25 +144,8 @@ impl Sandbox {
         Ok(cgroup)
     }
 
-    /// Whether the kernel lets a process in `cgroup` open a character device for reading.
-    /// The device needs no driver: the cgroup is asked first.
     pub fn can_open(&self, cgroup: &Path, major: u32, minor: u32) -> io::Result<bool> {
-        let node = PathBuf::from(format!("{HOME}/dev/c-{major}:{minor}"));
-        if !node.exists() {
-            mknod(&node, SFlag::S_IFCHR, Mode::S_IRUSR, makedev(major.into(), minor.into()))
-                .context(format_args!("make {}", node.display()))?;
-        }
-        let output = Command::new("/bin/sh")
-            .args(["-c", r#"echo $$ >"$1/cgroup.procs" || exit; true <"$2"; echo tried"#, "sh"])
-            .args([cgroup, &node])
-            .env_clear()
-            .output()
-            .context("run /bin/sh")?;
-        let complaint = String::from_utf8_lossy(&output.stderr);
-        if output.stdout.is_empty() {
-            return Err(Error::other(format!("cannot join {}: {}", cgroup.display(), complaint.trim())));
-        }
-        Ok(!complaint.contains("Operation not permitted"))
+        can_open(cgroup, &Path::new(HOME).join("dev"), major, minor)
     }
 
     fn mount_v1(&mut self) -> io::Result<()> {
@@ -268,6 +249,27 @@ impl Drop for Sandbox {
     }
 }
 
+/// Whether the kernel lets a process in `cgroup` open a character device, whose node is made in `nodes`.
+/// The device needs no driver: the cgroup is asked first.
+pub fn can_open(cgroup: &Path, nodes: &Path, major: u32, minor: u32) -> io::Result<bool> {
+    let node = nodes.join(format!("c-{major}:{minor}"));
+    if !node.exists() {
+        mknod(&node, SFlag::S_IFCHR, Mode::S_IRUSR, makedev(major.into(), minor.into()))
+            .context(format_args!("make {}", node.display()))?;
+    }
+    let output = Command::new("/bin/sh")
+        .args(["-c", r#"echo $$ >"$1/cgroup.procs" || exit; true <"$2"; echo tried"#, "sh"])
+        .args([cgroup, &node])
+        .env_clear()
+        .output()
+        .context("run /bin/sh")?;
+    let complaint = String::from_utf8_lossy(&output.stderr);
+    if output.stdout.is_empty() {
+        return Err(Error::other(format!("cannot join {}: {}", cgroup.display(), complaint.trim())));
+    }
+    Ok(!complaint.contains("Operation not permitted"))
+}
+
 fn remove_cgroup(cgroup: &Path) -> io::Result<()> {
     let members = fs::read_to_string(cgroup.join("cgroup.procs")).unwrap_or_default();
     // Processes of another pid namespace are listed as 0.
@@ -318,7 +320,14 @@ fn delegate(cgroup: &Path) -> io::Result<()> {
         .context(format_args!("delegate {}", cgroup.display()))
 }
 
-fn mount_new(kind: &str, target: impl AsRef<Path>, options: &str) -> io::Result<()> {
+/// Gives the calling thread mounts of its own.
+pub fn unshare_mounts() -> io::Result<()> {
+    unshare(CloneFlags::CLONE_NEWNS).context("make a mount namespace (this needs root)")?;
+    mount(None::<&str>, "/", None::<&str>, MsFlags::MS_REC | MsFlags::MS_PRIVATE, None::<&str>)
+        .context("make the mounts private")
+}
+
+pub fn mount_new(kind: &str, target: impl AsRef<Path>, options: &str) -> io::Result<()> {
     let target = target.as_ref();
     mount(Some(kind), target, Some(kind), MsFlags::empty(), Some(options))
         .context(format_args!("mount {kind} on {}", target.display()))

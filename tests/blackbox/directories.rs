@@ -178,12 +178,15 @@ fn root_changes_only_directories_whose_parent_is_the_callers() {
         bystander.assert_untouched();
     }
     let bystander = Bystander::new("root");
-    make_dir("/run/linked", "yarn:hadoop 755");
-    make_link("/run/linked/usercache", "yarn", &bystander.path);
+    let usercache = format!("{}/usercache", LOCAL_DIRS[0]);
     let job = Job { yarn_user: "inner".into(), app: "inner".into(), ..Job::new("alice", 1) };
     for command in COMMANDS {
-        node.call(command(&Job { local_dirs: words("/run/linked"), ..job.clone() }, "true")).exits(20);
         node.call(command(&Job { log_dirs: words(&bystander.path), ..job.clone() }, "true")).exits(255);
+    }
+    fs::remove_dir_all(&usercache).unwrap();
+    make_link(usercache, "yarn", &bystander.path);
+    for command in COMMANDS {
+        node.call(command(&job, "true")).exits(20);
     }
     bystander.assert_untouched();
 }

@@ -39,12 +39,12 @@ fn only_the_users_own_process_groups_can_be_named() {
     for target in words(&format!("1 0 -1 -{pid} {wrapped} {}", child.trim())) {
         node.run(&format!("alice alice 2 {target} 0")).exits(9);
     }
-    for numbers in
-        [format!("{pid}x 9"), format!("{pid} 9x"), format!("{pid} KILL"), format!("{pid} 4294967305")]
-    {
+    for numbers in [format!("{pid}x 9"), format!("{pid} 9x"), format!("{pid} KILL")] {
         node.run(&format!("alice alice 2 {numbers}")).exits(1);
     }
-    node.run(&format!("alice alice 2 {pid} 999")).exits(8);
+    for signal in [999, (1u64 << 32) + 9] {
+        node.run(&format!("alice alice 2 {pid} {signal}")).exits(8);
+    }
     node.run(&format!("alice alice 2 {pid} 15")).succeeds();
     running.finish().exits(143);
 }

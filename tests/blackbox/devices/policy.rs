@@ -70,7 +70,11 @@ fn cards_outside_the_allowed_list_are_denied(node: Node) {
     node.configure(&modules("", &lists[0], &lists[1]));
     let [container, refused] = [1, 2].map(|number| Container::new(&node, number));
     container.call("gpu -e 2").succeeds();
-    container.assert("c195:0 c195:254 c195:255", "c195:1 c195:2 c195:3 c195:253 c195:256 c195:1048575");
+    container.assert("c195:0 c195:254 c195:255", "c195:1 c195:2 c195:3 c195:253");
+    // v1 cannot say "all but", so there the denial covers the first 256 minors and those that exist.
+    if node.version == CgroupVersion::V2 {
+        container.assert("", "c195:256 c195:1048575");
+    }
     container.assert("c61:0 c61:2 c60:1", "c61:1 c61:254 c61:255");
 
     refused.call("gpu -e 0,1").exits(255).complains("gpu.allowed-device-minor-numbers");

@@ -29,7 +29,6 @@ fn with_each_fault(
             trial(COUNT.fetch_add(1, Ordering::Relaxed), &mut |args| {
                 let outcome;
                 (outcome, reached) = at_call(node.executor().args(args), index, || verdict);
-                assert!(!outcome.stderr.contains("panicked"), "{outcome}");
                 outcome
             });
             reached

@@ -48,7 +48,7 @@ fn config_lists_have_a_limit() {
     for (count, code) in [(8192, 0), (8193, 24)] {
         node.configure(&format!("banned.users={}", list(count, |user| format!("user{user}"))));
         capped(&node, "--checksetup").exits(code);
-        let denied = list(count, |minor| format!("60:{}", 2 * minor));
+        let denied = list(count, |minor| format!("c-60:{}", 2 * minor));
         node.configure(&modules(&format!("devices.denied-numbers={denied}"), "", ""));
         capped(&node, "--checksetup").exits(code);
     }

@@ -55,9 +55,12 @@ pub fn intercept(command: &mut Command, mut judge: impl FnMut(&Call) -> Verdict)
             let _ = poll(&mut polled, 100u8);
             let events = polled[0].revents().unwrap();
             if events.contains(PollFlags::POLLIN) {
-                kernel::answer_system_call(&listener, |thread, number, first_argument| {
+                kernel::answer_system_call(&listener, |thread, number, [first_argument, second, ..]| {
+                    // Fails only if the descriptor is closed.
+                    let is_open_test = number == libc::SYS_fcntl
+                        && [libc::F_GETFD, libc::F_GETFL].contains(&(second as i32));
                     // The runner holds the allocator's locks while it forks, so it is let by unexamined.
-                    if thread == runner_id || !is_executor(thread) {
+                    if thread == runner_id || is_open_test || !is_executor(thread) {
                         return None;
                     }
                     count += 1;

@@ -52,6 +52,7 @@ pub fn report_system_calls() -> OwnedFd {
         SYS_geteuid,
         SYS_getgid,
         SYS_getegid,
+        SYS_getrandom,
     ];
     // Made under the allocator's locks, which the thread that answers needs too.
     let memory = [SYS_brk, SYS_mmap, SYS_mprotect, SYS_mremap, SYS_munmap, SYS_madvise];
@@ -66,15 +67,18 @@ pub fn report_system_calls() -> OwnedFd {
     unsafe { OwnedFd::from_raw_fd(listener) }
 }
 
-/// `decide` gets the thread, the call and its first argument, and may give an error for it to return.
-pub fn answer_system_call(listener: &OwnedFd, decide: impl FnOnce(u32, libc::c_long, u64) -> Option<Errno>) {
+/// `decide` gets the thread, the call and its arguments, and may give an error for it to return.
+pub fn answer_system_call(
+    listener: &OwnedFd,
+    decide: impl FnOnce(u32, libc::c_long, [u64; 6]) -> Option<Errno>,
+) {
     let data = libc::seccomp_data { nr: 0, arch: 0, instruction_pointer: 0, args: [0; 6] };
     let mut call = libc::seccomp_notif { id: 0, pid: 0, flags: 0, data };
     // SAFETY: the request fills in a `seccomp_notif`. It fails if the caller has died meanwhile.
     if unsafe { libc::ioctl(listener.as_raw_fd(), libc::SECCOMP_IOCTL_NOTIF_RECV, &raw mut call) } != 0 {
         return;
     }
-    let (error, flags) = match decide(call.pid, call.data.nr.into(), call.data.args[0]) {
+    let (error, flags) = match decide(call.pid, call.data.nr.into(), call.data.args) {
         Some(errno) => (-(errno as i32), 0),
         None => (0, libc::SECCOMP_USER_NOTIF_FLAG_CONTINUE as u32),
     };
