@@ -1,1 +1,103 @@
-fn main(){}
+//! `ce-admin`: the administrator's side of the executor. An ordinary program, run under sudo.
+
+#[macro_use]
+extern crate container_executor;
+
+mod cli;
+mod demo;
+mod doctor;
+mod inspect;
+mod install;
+mod manuals;
+mod sandbox;
+mod setup_cgroups;
+mod yarn_site;
+
+use clap::ArgMatches;
+use container_executor::config::Config;
+use container_executor::error::{Context, Result};
+use container_executor::installation::{self, Fault};
+use container_executor::names::ContainerId;
+use container_executor::report::one_line;
+use nix::errno::Errno;
+use std::io::Write;
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+
+fn main() -> ExitCode {
+    match run(&cli::command().get_matches()) {
+        // A reader such as `head` has seen enough.
+        Err(error) if !error.is(Errno::EPIPE) => {
+            eprintln!("ce-admin: {}", one_line(error));
+            ExitCode::FAILURE
+        }
+        _ => ExitCode::SUCCESS,
+    }
+}
+
+fn run(arguments: &ArgMatches) -> Result<()> {
+    let (command, options) = arguments.subcommand().ok_or_else(|| error!("no command was given"))?;
+    let path = |name| options.get_one::<PathBuf>(name).map(std::path::absolute).transpose();
+    let text = |name| options.get_one::<String>(name).map(String::as_str);
+    if command == "manuals" {
+        return manuals::write(&path("dir")?.unwrap_or_default());
+    }
+    ensure!(nix::unistd::geteuid().is_root(), "{command} needs root: run it under sudo");
+    nix::sys::stat::umask(nix::sys::stat::Mode::from_bits_truncate(0o022));
+
+    let beside_us =
+        std::env::current_exe().context(|| "cannot find our own path")?.with_file_name("container-executor");
+    let config_path = path("config")?.unwrap_or_else(|| default_config_path(&beside_us));
+    match command {
+        "demo" => demo::run(&beside_us),
+        "install" => {
+            let home = path("hadoop-home")?.unwrap_or_default();
+            match options.get_flag("rollback") {
+                true => install::roll_back(&home),
+                false => install::install(&home, text("group"), &path("executor")?.unwrap_or(beside_us)),
+            }
+        }
+        "setup-cgroups" => {
+            let (user, link_dir) = (text("user").unwrap_or_default(), path("link-dir")?.unwrap_or_default());
+            setup_cgroups::run(&load_config(&config_path)?, user, &link_dir)
+        }
+        "doctor" => doctor::run(&doctor::Options {
+            config: config_path,
+            executor: path("executor")?,
+            fallback_executor: beside_us,
+            yarn_site: path("yarn-site")?,
+            user: text("user"),
+        }),
+        _ => {
+            let id = text("id").map(ContainerId::parse).transpose()?;
+            inspect::run(&load_config(&config_path)?, id.as_ref(), options.get_flag("json"))
+        }
+    }
+}
+
+/// The config of the executor beside us, or else the usual one.
+fn default_config_path(executor: &Path) -> PathBuf {
+    let found = Some(installation::config_path_for(executor)).filter(|path| path.exists());
+    found.unwrap_or_else(|| Path::new(installation::FALLBACK_CONFIG_DIR).join(installation::CONFIG_NAME))
+}
+
+/// Refuses what the executor would refuse.
+fn load_config(path: &Path) -> Result<Config> {
+    let mut faults = Vec::new();
+    let loaded = installation::load_config(path, &mut faults);
+    refuse_if_any(&faults)?;
+    loaded.map(|(_, config)| config).ok_or_else(|| error!("cannot read {}", path.display()))
+}
+
+fn refuse_if_any(faults: &[Fault]) -> Result<()> {
+    for fault in faults {
+        eprintln!("ce-admin: {}\n  remedy: {}", one_line(&fault.problem), one_line(&fault.remedy));
+    }
+    ensure!(faults.is_empty(), "nothing was changed");
+    Ok(())
+}
+
+/// For text of our own making, which may have several lines.
+fn show(text: impl std::fmt::Display) -> Result<()> {
+    std::io::stdout().write_all(format!("{text}\n").as_bytes()).context(|| "cannot write to standard output")
+}

@@ -62,8 +62,12 @@ pub struct Hierarchy(pub Cgroup);
 impl Mount {
     /// `<root>/<controller>` if that exists, or else the v2 tree at `<root>` or `<root>/devices`.
     pub fn find(config: &Cgroups, controller: Controller) -> Result<Option<Self>> {
+        Self::find_by_name(config, controller.name())
+    }
+
+    pub fn find_by_name(config: &Cgroups, controller: &str) -> Result<Option<Self>> {
         let open = |path: &Path| walk::trusting_links_of(path, |owner| owner == 0).if_exists();
-        if let Some(node) = open(&config.root.join(controller.name()))? {
+        if let Some(node) = open(&config.root.join(controller))? {
             return Cgroup::new(node.into_dir()).map(Self).map(Some);
         }
         for path in [&*config.root, &config.root.join(Controller::Devices.name())] {

@@ -8,7 +8,7 @@ use nix::unistd::{Gid, Uid};
 use std::ffi::CStr;
 use std::fmt::Display;
 
-/// Its format's version, a space and the headroom. Where it exists, the protected amount is the grant.
+/// Its format's version, the grant and the headroom, with spaces between.
 const RECORD: &CStr = c"trusted.container-executor.memory";
 const FORMAT: &str = "1 ";
 const V1_SHARES_PER_CORE: u64 = 1024;
@@ -16,8 +16,30 @@ const V1_THROTTLES: [&str; 4] = ["read_bps", "write_bps", "read_iops", "write_io
 /// v1 shows "no limit" as a number just under 2^63.
 const V1_UNLIMITED: u64 = 1 << 62;
 
+/// The kernel rounds a limit down to whole pages, of at most this size.
+const LARGEST_PAGE: u64 = 64 << 10;
+
+#[derive(Clone, Copy)]
+pub struct Grant {
+    bytes: u64,
+    headroom: Headroom,
+}
+
+impl Grant {
+    fn limit(self) -> u64 {
+        self.headroom.added_to(self.bytes)
+    }
+
+    /// The memory granted. A limit that the agent wrote itself, as a stock NodeManager does, is all grant.
+    pub(super) fn under(limit: Option<u64>, recorded: Option<Self>) -> Option<u64> {
+        let current =
+            recorded.filter(|grant| limit.is_some_and(|limit| grant.limit().abs_diff(limit) < LARGEST_PAGE));
+        current.map(|grant| grant.bytes).or(limit)
+    }
+}
+
 #[derive(Default)]
-pub struct Changes<'a> {
+pub(crate) struct Changes<'a> {
     undo: Vec<Box<dyn FnOnce() -> Result<()> + 'a>>,
 }
 
@@ -36,23 +58,25 @@ impl Cgroup {
         self.pick("memory.soft_limit_in_bytes", "memory.low")
     }
 
-    fn swap_file(&self) -> &'static str {
+    pub fn swap_file(&self) -> &'static str {
         self.pick("memory.memsw.limit_in_bytes", "memory.swap.max")
     }
 
-    /// `None` unless `--module-resources` has set this cgroup's memory.
-    pub(super) fn headroom(&self) -> Result<Option<Headroom>> {
+    /// `None` unless `--module-resources` has set this cgroup's memory. Needs CAP_SYS_ADMIN.
+    pub fn recorded_grant(&self) -> Result<Option<Grant>> {
         let Some(record) = self.record(RECORD)? else { return Ok(None) };
-        let headroom =
-            str::from_utf8(&record).ok().and_then(|text| Headroom::parse(text.strip_prefix(FORMAT)?).ok());
-        headroom
+        let grant = str::from_utf8(&record).ok().and_then(|text| {
+            let (bytes, headroom) = text.strip_prefix(FORMAT)?.split_once(' ')?;
+            Some(Grant { bytes: bytes.parse().ok()?, headroom: Headroom::parse(headroom).ok()? })
+        });
+        grant
             .map(Some)
             .ok_or_else(|| error!("{RECORD:?} of {} has an unknown format", self.dir.path.display()))
     }
 
-    /// A stock NodeManager's grant is the limit.
-    pub(super) fn memory_grant(&self, has_headroom: bool) -> Result<Limit> {
-        self.limit(if has_headroom { self.protected_memory_file() } else { self.memory_limit_file() })
+    fn record_grant(&self, grant: Option<Grant>) -> Result<()> {
+        let text = grant.map(|Grant { bytes, headroom }| format!("{FORMAT}{bytes} {headroom}"));
+        self.set_record(RECORD, text.as_deref().map(str::as_bytes))
     }
 
     /// The administrator's cap on processes. The agent can no longer write the file afterwards.
@@ -169,21 +193,16 @@ impl<'a> Changes<'a> {
         let old_limit = cgroup.limit(cgroup.memory_limit_file())?;
         let mut limit = old_limit;
         if request.memory.is_some() || request.headroom.is_some() {
-            let old_headroom = cgroup.headroom()?;
-            let grant = request.memory.or(cgroup.memory_grant(old_headroom.is_some())?.value());
-            let grant = grant.ok_or_else(|| error!("--memory_headroom needs a grant: give --memory too"))?;
-            let headroom = request.headroom.or(old_headroom).unwrap_or(Headroom::Bytes(0));
-            limit = Limit::At(headroom.added_to(grant));
-
-            self.set(cgroup, cgroup.protected_memory_file(), grant)?;
-            let record = move |headroom: Option<Headroom>| {
-                cgroup.set_record(
-                    RECORD,
-                    headroom.map(|value| format!("{FORMAT}{value}")).as_deref().map(str::as_bytes),
-                )
+            let old = cgroup.recorded_grant()?;
+            let bytes = request.memory.or(Grant::under(old_limit.value(), old));
+            let grant = Grant {
+                bytes: bytes.ok_or_else(|| error!("--memory_headroom needs a grant: give --memory too"))?,
+                headroom: request.headroom.or(old.map(|old| old.headroom)).unwrap_or(Headroom::Bytes(0)),
             };
-            record(Some(headroom))?;
-            self.undo.push(Box::new(move || record(old_headroom)));
+            limit = Limit::At(grant.limit());
+            self.set(cgroup, cgroup.protected_memory_file(), grant.bytes)?;
+            cgroup.record_grant(Some(grant))?;
+            self.undo.push(Box::new(move || cgroup.record_grant(old)));
         }
         match cgroup.version {
             Version::V1 => self.v1_limit_and_swap(cgroup, old_limit, limit, request.swap),

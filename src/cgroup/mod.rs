@@ -4,7 +4,7 @@ mod device_filter;
 mod device_list;
 mod device_record;
 mod hierarchy;
-pub(crate) mod limits;
+pub mod limits;
 pub(crate) mod mount;
 pub mod usage;
 

@@ -1,6 +1,7 @@
 //! Reads what a container was given and has used. `None` is no limit, or a figure that this kernel lacks.
 
-use super::{Cgroup, Version, limits};
+use super::limits::{self, Grant};
+use super::{Cgroup, Version};
 use crate::error::{Context, Result};
 use nix::errno::Errno;
 use nix::fcntl::OFlag;
@@ -46,15 +47,10 @@ impl Cgroup {
         Ok(self.limit(file).if_exists()?.and_then(|limit| limit.value()))
     }
 
-    /// Whether the grant lies below the limit. Needs CAP_SYS_ADMIN, unlike the other readings.
-    pub fn has_headroom(&self) -> Result<bool> {
-        Ok(self.headroom()?.is_some())
-    }
-
-    pub fn memory(&self, has_headroom: bool) -> Result<Memory> {
+    pub fn memory(&self, recorded: Option<Grant>) -> Result<Memory> {
         let limit_bytes = self.number(self.memory_limit_file())?;
         Ok(Memory {
-            granted_bytes: if has_headroom { self.memory_grant(true)?.value() } else { limit_bytes },
+            granted_bytes: Grant::under(limit_bytes, recorded),
             limit_bytes,
             usage_bytes: self.number(self.pick("memory.usage_in_bytes", "memory.current"))?,
             peak_bytes: self.number(self.pick("memory.max_usage_in_bytes", "memory.peak"))?,

@@ -123,7 +123,7 @@ impl Dir {
     }
 
     /// Writes a file that must be new, and leaves none if that fails.
-    pub fn create(&self, name: impl AsRef<Path>, mode: u32, mut content: impl Read) -> Result<()> {
+    pub fn create(&self, name: impl AsRef<Path>, mode: u32, mut content: impl Read) -> Result<File> {
         let name = name.as_ref();
         let flags = OFlag::O_WRONLY | OFlag::O_CREAT | OFlag::O_EXCL | OFlag::O_CLOEXEC;
         let mut file = File::from(self.attempt(
@@ -131,17 +131,17 @@ impl Dir {
             name,
             openat(self, name, flags, Mode::from_bits_truncate(mode)),
         )?);
-        let copied = std::io::copy(&mut content, &mut file).map(drop);
+        let copied = std::io::copy(&mut content, &mut file).map(|_| file);
         self.attempt("write", name, copied).inspect_err(|_| drop(self.remove_file(name)))
     }
 
     /// Readers see the old file or the whole new one.
     pub fn replace(&self, name: impl AsRef<Path>, mode: u32, content: impl Read) -> Result<()> {
-        self.draft(&name, mode, content).and_then(|()| self.publish(name))
+        self.draft(&name, mode, content).and_then(|_| self.publish(name))
     }
 
     /// Writes `<name>.tmp`, in place of any stale one.
-    pub fn draft(&self, name: impl AsRef<Path>, mode: u32, content: impl Read) -> Result<()> {
+    pub fn draft(&self, name: impl AsRef<Path>, mode: u32, content: impl Read) -> Result<File> {
         let draft = draft_name(name.as_ref());
         self.remove_file(&draft).and_then(|()| self.create(draft, mode, content))
     }

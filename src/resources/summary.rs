@@ -1,6 +1,7 @@
 //! Tells a job's user why the container died and what it had.
 
 use super::size_text;
+use crate::cgroup::limits::Grant;
 use crate::cgroup::usage::OwnLimitWatch;
 use crate::cgroup::{Cgroup, Controller};
 use crate::devices::Policy;
@@ -22,7 +23,8 @@ pub struct Watch<'a> {
 
 struct MemoryWatch<'a> {
     cgroup: &'a Cgroup,
-    has_headroom: bool,
+    /// Read at the start, while we still have the capability for it.
+    grant: Option<Grant>,
     kills_before: Option<u64>,
     own_limit: OwnLimitWatch,
 }
@@ -47,8 +49,8 @@ impl<'a> Watch<'a> {
             found.next().transpose()
         };
         let memory = with(Controller::Memory)?.map(|cgroup| -> Result<_> {
-            let (has_headroom, kills_before) = (cgroup.has_headroom()?, cgroup.oom_kills()?);
-            Ok(MemoryWatch { cgroup, has_headroom, kills_before, own_limit: OwnLimitWatch::start(cgroup)? })
+            let (grant, kills_before) = (cgroup.recorded_grant()?, cgroup.oom_kills()?);
+            Ok(MemoryWatch { cgroup, grant, kills_before, own_limit: OwnLimitWatch::start(cgroup)? })
         });
         let pids = with(Controller::Pids)?.map(|cgroup| cgroup.refused_forks().map(|count| (cgroup, count)));
         let mut watch = Self {
@@ -68,7 +70,7 @@ impl<'a> Watch<'a> {
     pub fn finish(&self) -> Result<Summary> {
         let mut summary = Summary::default();
         if let Some(watch) = &self.memory {
-            let memory = watch.cgroup.memory(watch.has_headroom)?;
+            let memory = watch.cgroup.memory(watch.grant)?;
             let granted = or_none(memory.granted_bytes, "no limit", size_text);
             let limit = or_none(memory.limit_bytes, "none", size_text);
             let peak = or_none(memory.peak_bytes, "not recorded by this kernel", size_text);

@@ -116,7 +116,7 @@ impl Checked {
         let name = number.to_string();
         match files::kind(&self.stat) {
             SFlag::S_IFDIR => drop(dir.make_dir(&name, 0o700)?),
-            _ => dir.create(&name, 0o600, std::io::empty())?,
+            _ => drop(dir.create(&name, 0o600, std::io::empty())?),
         }
         let target = dir.path.join(&name);
         let pin = || {

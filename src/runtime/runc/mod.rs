@@ -158,9 +158,10 @@ impl<'a> Launch<'a> {
                 .filter(|(flag, name)| flags.contains(*flag) && (bind.is_writable || *name != "ro"));
             Ok((pin, kept.map(|(_, name)| name).collect()))
         });
+        let node_name = nix::unistd::gethostname()?;
         let around = spec::Surroundings {
             user: self.user,
-            node_name: &nix::unistd::gethostname()?.to_string_lossy(),
+            node_name: &node_name.to_string_lossy(),
             rootfs: &rootfs,
             pins: &pins.collect::<Result<Vec<_>>>()?,
             pids_max: self.session.config.resources.pids_max,

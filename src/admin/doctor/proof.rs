@@ -1,0 +1,87 @@
+//! Proves isolation: has the installed executor deny a scratch cgroup a device, and tries to open it.
+
+use super::{Findings, Node};
+use crate::sandbox;
+use container_executor::cgroup::{Controller, Hierarchy};
+use container_executor::devices::{CardKind, ThisMachine};
+use container_executor::error::{Context, Result};
+use container_executor::names::ContainerId;
+use std::os::unix::process::CommandExt;
+use std::path::Path;
+use std::process::Command;
+
+/// Major and minor.
+type Device = (u32, u32);
+/// /dev/zero
+const HARMLESS_DEVICE: Device = (1, 5);
+
+pub(super) fn check(node: &Node, findings: &mut Findings) -> Result<()> {
+    let hierarchy = Hierarchy::find(&node.config.cgroups, Controller::Devices)?;
+    let (Some((arguments, (major, minor))), Some(hierarchy), Some(user), Some(group)) =
+        (exclusion(node)?, hierarchy, node.user, node.group)
+    else {
+        findings
+            .notes
+            .push("isolation was not tried: that needs a device module and the hierarchy".to_owned());
+        return Ok(());
+    };
+    let id = ContainerId::parse(&format!("container_0_0000_00_{}", std::process::id()))?;
+    let (scratch, _) = hierarchy.0.child_or_make(&id)?;
+    let try_it = || {
+        let mut executor = Command::new(node.executor);
+        executor
+            .args(&arguments)
+            .args(["--container_id", &id])
+            .uid(user.uid.as_raw())
+            .gid(group.as_raw())
+            .env_clear();
+        let output = executor
+            .current_dir("/")
+            .output()
+            .context(|| format!("{} cannot run the executor", user.name))?;
+        ensure!(
+            output.status.success(),
+            "the executor failed: {}",
+            String::from_utf8_lossy(&output.stderr).trim()
+        );
+        ensure!(
+            !can_open(&scratch.dir.path, major, minor)?,
+            "a scratch cgroup could open the excluded device {major}:{minor}"
+        );
+        Ok(())
+    };
+    try_it().and(scratch.remove(&id)).context(|| "devices are not isolated")?;
+    findings
+        .notes
+        .push(format!("isolation works: the kernel refused a scratch cgroup the device {major}:{minor}"));
+    Ok(())
+}
+
+/// A call to a module that is on, and the device that it excludes.
+fn exclusion(node: &Node) -> Result<Option<([String; 3], Device)>> {
+    if node.config.devices.is_some() {
+        let (major, minor) = HARMLESS_DEVICE;
+        return Ok(Some((
+            ["--module-devices".into(), "-e".into(), format!("c-{major}:{minor}-rwm")],
+            HARMLESS_DEVICE,
+        )));
+    }
+    let Some((kind, cards)) =
+        CardKind::ALL.into_iter().find_map(|kind| Some((kind, kind.config(node.config)?)))
+    else {
+        return Ok(None);
+    };
+    let minor = cards.allowed_minors.iter().flatten().next().copied().unwrap_or(0);
+    let device = (kind.major(cards, &ThisMachine::default())?, minor);
+    Ok(Some(([format!("--module-{}", kind.section()), "-e".into(), minor.to_string()], device)))
+}
+
+/// The node is made on a file system that only one thread sees, and that ends with it.
+fn can_open(cgroup: &Path, major: u32, minor: u32) -> Result<bool> {
+    let try_it = || {
+        sandbox::unshare_mounts()?;
+        sandbox::mount_new("tmpfs", "/tmp", "mode=700")?;
+        sandbox::can_open(cgroup, Path::new("/tmp"), major, minor)
+    };
+    Ok(std::thread::scope(|scope| scope.spawn(try_it).join()).map_err(|_| error!("the probe failed"))??)
+}
