@@ -166,7 +166,7 @@ pub fn check_device_lists(path: &Path, config: &Config, faults: &mut Vec<Fault>)
     for error in AdminPolicy::faults(config, &ThisMachine::default()) {
         faults.push(Fault::config(
             format!("{}: {error}", path.display()),
-            "load the driver, or correct the entry",
+            "correct or shorten the list, or load the missing driver",
         ));
     }
 }

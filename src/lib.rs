@@ -9,7 +9,7 @@ pub mod error;
 pub mod cgroup;
 pub mod cli;
 pub mod config;
-mod container;
+pub mod container;
 pub mod devices;
 pub mod executor;
 pub mod files;

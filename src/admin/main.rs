@@ -26,12 +26,13 @@ use std::process::ExitCode;
 
 fn main() -> ExitCode {
     match run(&cli::command().get_matches()) {
+        Ok(()) => ExitCode::SUCCESS,
         // A reader such as `head` has seen enough.
-        Err(error) if !error.is(Errno::EPIPE) => {
+        Err(error) if error.is(Errno::EPIPE) => ExitCode::from(128 + libc::SIGPIPE as u8),
+        Err(error) => {
             eprintln!("ce-admin: {}", one_line(error));
             ExitCode::FAILURE
         }
-        _ => ExitCode::SUCCESS,
     }
 }
 

@@ -15,6 +15,16 @@ const NAME: &bpf::Name = b"yarn_devices\0\0\0\0";
 const ANY_MINOR: i32 = -1;
 
 pub(super) fn enforce(cgroup: &Cgroup, policy: &Policy, earlier: &Earlier) -> Result<()> {
+    let replaced = attach(cgroup, policy, earlier).inspect_err(|_| earlier.restore(cgroup))?;
+    replaced.map_or(Ok(()), |filter| detach(cgroup, &filter))
+}
+
+fn detach(cgroup: &Cgroup, filter: &OwnedFd) -> Result<()> {
+    bpf::detach(cgroup.dir.as_fd(), filter).context(|| "cannot detach an earlier device filter")
+}
+
+/// Returns the filter that the new one makes unnecessary.
+fn attach(cgroup: &Cgroup, policy: &Policy, earlier: &Earlier) -> Result<Option<OwnedFd>> {
     let entries = policy.entries().map(|rule| {
         let minor = rule.target.minor.unwrap_or(ANY_MINOR as u32);
         ([rule.target.kind as u32, rule.target.major, minor], rule.access.bits().into())
@@ -24,8 +34,6 @@ pub(super) fn enforce(cgroup: &Cgroup, policy: &Policy, earlier: &Earlier) -> Re
     let filter = filter.context(|| "cannot load the BPF device filter")?;
 
     let fd = cgroup.dir.as_fd();
-    let detach =
-        |filter: OwnedFd| bpf::detach(fd, &filter).context(|| "cannot detach an earlier device filter");
     let mut outdated = match earlier {
         Earlier::Nothing => Vec::new(),
         _ => bpf::attached(fd, NAME).context(|| "cannot list the device filters")?,
@@ -33,16 +41,15 @@ pub(super) fn enforce(cgroup: &Cgroup, policy: &Policy, earlier: &Earlier) -> Re
     // Each filter refuses all that older ones do. The newest stays until ours is in force,
     // and the rest go first, so that interrupted calls cannot use up the kernel's 64 places.
     let newest = outdated.pop();
-    outdated.into_iter().try_for_each(detach)?;
+    outdated.iter().try_for_each(|filter| detach(cgroup, filter))?;
     match bpf::attach(fd, &filter) {
         Err(Errno::EPERM) => bail!(
             "the kernel refused the device filter: this cgroup or an ancestor has one that was attached \
              without BPF_F_ALLOW_MULTI"
         ),
         Err(Errno::E2BIG) => bail!("other programs have attached the kernel's maximum of 64 device filters"),
-        result => result.context(|| "cannot attach the device filter")?,
+        result => result.map(|()| newest).context(|| "cannot attach the device filter"),
     }
-    newest.map_or(Ok(()), detach)
 }
 
 /// Allows a request unless it shares a bit with what the most specific entry refuses.

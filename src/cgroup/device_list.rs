@@ -5,7 +5,7 @@
 
 use super::Cgroup;
 use super::device_record::Earlier;
-use crate::devices::{Access, Kind, Policy, Rule, Target};
+use crate::devices::{Access, Kind, NVIDIA_MAJOR, Policy, Rule, Target};
 use crate::error::{Context, Result};
 use nix::errno::Errno;
 use std::collections::{BTreeMap, BTreeSet};
@@ -22,7 +22,7 @@ type Allowances = BTreeMap<Devices, Access>;
 
 pub(super) fn enforce(cgroup: &Cgroup, policy: &Policy, earlier: &Earlier) -> Result<()> {
     let list = cgroup.read("devices.list")?;
-    if list == EVERYTHING && policy.refused_by_default().is_empty() {
+    if list == EVERYTHING && fits_a_list_of_denials(policy) {
         return deny(cgroup, policy, earlier);
     }
     // After an interruption the list may lack what was about to be allowed again.
@@ -30,15 +30,28 @@ pub(super) fn enforce(cgroup: &Cgroup, policy: &Policy, earlier: &Earlier) -> Re
     let ceiling = if start_over { cgroup.read("../devices.list")? } else { list.clone() };
     let wanted = narrow(&parse(&ceiling)?, policy)?;
     let current = if list == EVERYTHING {
-        cgroup.write("devices.deny", "a").context(|| "allow-only mode needs a cgroup without children")?;
+        let switched = cgroup.write("devices.deny", "a").inspect_err(|_| earlier.restore(cgroup));
+        switched.context(|| "on v1, allow-only mode and allowed lists need a cgroup without children")?;
         Allowances::new()
     } else {
         parse(&list)?
     };
 
-    beyond(&wanted, &current).try_for_each(|(devices, access)| allow(cgroup, devices, access))?;
-    cgroup
-        .write_each("devices.deny", beyond(&current, &wanted).map(|(devices, access)| line(devices, access)))
+    let lines = |one, other| beyond(one, other).map(|(devices, access)| line(devices, access));
+    if cgroup.write_each("devices.allow", lines(&wanted, &current)).unless(Errno::EPERM)?.is_none() {
+        beyond(&wanted, &current).try_for_each(|(devices, access)| allow(cgroup, devices, access))?;
+    }
+    cgroup.write_each("devices.deny", lines(&current, &wanted))
+}
+
+/// A spelled-out denial would miss a device with a high minor that appears later. NVIDIA's driver has none.
+fn fits_a_list_of_denials(policy: &Policy) -> bool {
+    let mut wildcards =
+        policy.entries().filter(|rule| rule.target.minor.is_none() && rule.target.major != NVIDIA_MAJOR);
+    let has_holes = |whole: Rule| {
+        policy.devices_of(whole.target).any(|device| !(whole.access & !device.access).is_empty())
+    };
+    policy.refused_by_default().is_empty() && !wildcards.any(has_holes)
 }
 
 /// The kernel answers EPERM if the parent has a denial, which its list does not show, within the rule.

@@ -17,6 +17,25 @@ pub(super) enum Earlier {
     InForce(Policy),
 }
 
+impl Earlier {
+    fn record(&self) -> Option<Vec<u8>> {
+        match self {
+            Self::Nothing => None,
+            Self::Interrupted(policy) => Some(record(PENDING, policy)),
+            Self::InForce(policy) => Some(record(IN_FORCE, policy)),
+        }
+    }
+
+    /// For a call that failed before the kernel took any of it, so that it does not burden the next.
+    pub fn restore(&self, cgroup: &Cgroup) {
+        cgroup.set_record(RECORD, self.record().as_deref()).unwrap_or_else(crate::report::warn);
+    }
+}
+
+fn record(state: u8, policy: &Policy) -> Vec<u8> {
+    [&[FORMAT, state], &policy.encode()[..]].concat()
+}
+
 impl Cgroup {
     fn earlier_devices(&self) -> Result<Earlier> {
         let Some(record) = self.record(RECORD)? else { return Ok(Earlier::Nothing) };
@@ -52,7 +71,7 @@ impl Cgroup {
             }
             policy.check_size()?;
 
-            let mut record = [&[FORMAT, PENDING], &policy.encode()[..]].concat();
+            let mut record = record(PENDING, &policy);
             self.set_record(RECORD, Some(&record))?;
             match self.version {
                 Version::V1 => device_list::enforce(self, &policy, &earlier)?,

@@ -136,7 +136,12 @@ impl<'a> Changes<'a> {
     pub fn pinning(&mut self, cgroup: &'a Cgroup, request: &Request) -> Result<()> {
         for (file, list) in [("cpuset.cpus", &request.cpuset), ("cpuset.mems", &request.mems)] {
             let Some(list) = list else { continue };
-            self.set(cgroup, file, list)?;
+            // A cgroup with processes cannot go back to an empty list, only to what that stood for.
+            let mut earlier = cgroup.read(file)?;
+            if earlier.is_empty() && !cgroup.processes()?.is_empty() {
+                earlier = cgroup.read(&format!("{file}.effective"))?;
+            }
+            self.set_or_restore(cgroup, file, list, earlier)?;
             // v2 accepts what the parent lacks, and then runs the container elsewhere.
             if cgroup.version == Version::V2
                 && cgroup.read(&format!("{file}.effective"))? != cgroup.read(file)?

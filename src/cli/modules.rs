@@ -23,7 +23,7 @@ pub(super) const MODULES: [&str; 4] =
 
 fn option(name: &'static str, value: &'static str, help: &'static str) -> Arg {
     // So that a negative number reaches the check that can explain it.
-    Arg::new(name).long(name).value_name(value).help(help).allow_negative_numbers(true)
+    Arg::new(name).long(name).value_name(value).help(help).allow_hyphen_values(true)
 }
 
 /// Only the module in use is built, since that takes a good part of a call's time.

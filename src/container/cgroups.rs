@@ -54,19 +54,25 @@ impl<'a> Membership<'a> {
                 self.provide(Controller::Memory, config)?.cap_swap(cap).context(|| "resources.swap-max")?;
             }
             // What a module has set up holds even if the agent forgets to name it.
-            for controller in Controller::ALL {
-                let is_managed = if controller == Controller::Devices {
-                    config.has_device_module()
-                } else {
-                    config.resources.module_enabled
-                };
-                if is_managed && let Some(mount) = Mount::find(&config.cgroups, controller)? {
-                    self.add_existing(&mount, config)?;
-                }
-            }
-            Ok::<_, crate::error::Error>(())
+            let is_managed = |controller: &Controller| match controller {
+                Controller::Devices => config.has_device_module(),
+                _ => config.resources.module_enabled,
+            };
+            self.include_existing(Controller::ALL.into_iter().filter(is_managed), config)
         };
         assemble().exit(Exit::CGROUP)
+    }
+
+    /// Adds the container's cgroups with these controllers, where it has any.
+    pub fn include_existing(
+        &mut self,
+        controllers: impl IntoIterator<Item = Controller>,
+        config: &Config,
+    ) -> Result<()> {
+        controllers.into_iter().try_for_each(|controller| {
+            Mount::find(&config.cgroups, controller)?
+                .map_or(Ok(()), |mount| self.add_existing(&mount, config))
+        })
     }
 
     /// The path is the agent's, so everything is checked on what it led to.

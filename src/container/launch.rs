@@ -25,7 +25,7 @@ pub struct Request {
     pub traffic_file: Option<PathBuf>,
 }
 
-pub fn run(request: &Request, user: &RunAsUser, session: &Session) -> Result<()> {
+pub(crate) fn run(request: &Request, user: &RunAsUser, session: &Session) -> Result<()> {
     let (job, caller) = (&request.job, &session.caller);
     let sources = Source::open_all(job, caller)?;
     if let Some(path) = &request.traffic_file {

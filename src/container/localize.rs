@@ -20,7 +20,7 @@ pub struct Request {
     pub command: Vec<OsString>,
 }
 
-pub fn run(request: &Request, user: &RunAsUser, session: &Session) -> Result<()> {
+pub(crate) fn run(request: &Request, user: &RunAsUser, session: &Session) -> Result<()> {
     let (tokens, _) = session.caller.act(|| files::open_regular(&request.tokens, OFlag::O_RDONLY))?;
     let claims = Claims::make(&request.placement, user, &session.caller);
     // The localizer is told to use every local directory, so none can be left out.

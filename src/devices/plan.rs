@@ -7,7 +7,7 @@ use crate::config::{Cards, Config};
 use crate::error::{Context, Error, Result};
 use std::collections::BTreeSet;
 
-const NVIDIA_MAJOR: u32 = 195;
+pub const NVIDIA_MAJOR: u32 = 195;
 /// nvidia-modeset and nvidiactl, which every CUDA program needs.
 const NVIDIA_CONTROL_MINORS: [u32; 2] = [254, 255];
 /// null, zero, full, random, urandom, tty, console, ptmx and pts.

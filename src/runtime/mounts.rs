@@ -95,11 +95,12 @@ impl<'a> MountPolicy<'a> {
             after("usercache").is_none_or(|user| user.is_some_and(|user| user == &*self.placement.owner));
         ensure!(is_own_cache, "the mount source {shown} has another user's cache");
         ensure!(
-            !self.local_dirs.iter().any(|dir| dir == source),
+            !self.local_dirs.iter().any(|dir| dir.starts_with(source)),
             "the mount source {shown} has nmPrivate and other users' caches"
         );
         let mut in_logs = self.log_dirs.iter().filter_map(|dir| source.strip_prefix(dir).ok());
-        let is_own_log = in_logs.all(|below| below.starts_with(&self.placement.application));
+        let is_own_log = in_logs.all(|below| below.starts_with(&self.placement.application))
+            && !self.log_dirs.iter().any(|dir| dir.starts_with(source));
         ensure!(
             is_own_log || self.is_in_local_dir(source),
             "the mount source {shown} has another application's logs"

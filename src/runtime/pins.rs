@@ -33,6 +33,11 @@ pub fn run_root(runtime: &Runtime) -> Result<Dir> {
     open().context(|| format!("the run root {} is unusable", runtime.run_root))
 }
 
+#[cfg(feature = "docker")]
+pub fn existing_run_root(runtime: &Runtime) -> Result<Option<Dir>> {
+    runtime.run_root.symlink_metadata().if_exists()?.map(|_| run_root(runtime)).transpose()
+}
+
 pub struct Sources<'a> {
     policy: MountPolicy<'a>,
     devices: AdminPolicy,

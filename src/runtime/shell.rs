@@ -2,6 +2,7 @@
 
 use super::command_file::{self, CommandFile, DOCKER_SECTION};
 use super::terminal::Terminal;
+use crate::cgroup::Controller;
 use crate::container::cgroups::Membership;
 use crate::container::status::pass_on;
 use crate::container::user::RunAsUser;
@@ -54,7 +55,7 @@ fn in_docker(_: &CommandFile, session: &Session) -> Result<u8> {
     crate::cli::require_docker(&session.config).and(Err(super::switched_off()))
 }
 
-/// The shell joins the container's cgroups, or it would be a way round their device rules.
+/// The shell joins the container's cgroups, or it would be a way round their limits and device rules.
 fn beside_the_job(file: &CommandFile, session: &Session) -> Result<u8> {
     let user = RunAsUser::check(file.require("user")?, &session.config.users)?;
     let work_dir = AbsolutePath::parse(file.require("workdir")?)?;
@@ -64,6 +65,7 @@ fn beside_the_job(file: &CommandFile, session: &Session) -> Result<u8> {
 
     let mut membership = Membership::new(&container);
     let status = membership.assemble(&[], &session.config, &session.caller).and_then(|()| {
+        membership.include_existing(Controller::ALL, &session.config).exit(Exit::CGROUP)?;
         let terminal = Terminal::open(false).exit(Exit::TERMINAL)?;
         let child = membership.start_child(|_| {
             nix::unistd::fchown(&terminal.shells, Some(user.uid), None)

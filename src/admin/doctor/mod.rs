@@ -163,8 +163,15 @@ fn find_user(
     let hierarchies = Controller::ALL
         .into_iter()
         .filter_map(|controller| Hierarchy::find(&config.cgroups, controller).ok()?);
-    let owner = hierarchies.map(|hierarchy| hierarchy.0.stat.st_uid).find(|&uid| uid != 0);
-    let owner = owner.and_then(|uid| User::from_uid(uid.into()).ok()?).map(|user| user.name);
+    let is_member = |user: &Account| {
+        group.is_none_or(|gid| accounts::groups_of(user).is_ok_and(|groups| groups.contains(&gid)))
+    };
+    let owners = hierarchies.map(|hierarchy| hierarchy.0.stat.st_uid).filter(|&uid| uid != 0);
+    // An owner outside the group is a mistake, and must not be advised to join it.
+    let owner = owners
+        .filter_map(|uid| accounts::account(&User::from_uid(uid.into()).ok()??.name).ok()?)
+        .find(is_member);
+    let owner = owner.map(|owner| owner.name);
     let name = given.or(owner.as_deref()).unwrap_or("yarn");
     let Ok(Some(user)) = accounts::account(name) else {
         findings.fault(
@@ -173,7 +180,7 @@ fn find_user(
         );
         return None;
     };
-    if group.is_some_and(|gid| accounts::groups_of(&user).is_ok_and(|groups| !groups.contains(&gid))) {
+    if !is_member(&user) {
         let remedy = format!("usermod -a -G {} {}", shell_word(&config.group), shell_word(name));
         findings.fault(
             format_args!("{name} is not in the group {}, and cannot run the executor", config.group),

@@ -56,6 +56,8 @@ impl<'a> Client<'a> {
         let answer =
             self.ask(&["inspect", "--type=container", "--format={{.State.Status}} {{.State.Pid}}", id])?;
         match answer.split_once(' ').map(|(status, pid)| (status, pid.parse())) {
+            // Podman has a pid ready before the start.
+            Some(("initialized", _)) => Ok(State::NotStarted),
             Some((_, Ok(pid @ 2..))) => Ok(State::Running(Pid::from_raw(pid))),
             Some(("exited" | "stopped" | "dead", Ok(_))) => Ok(State::Stopped),
             Some((_, Ok(_))) => Ok(State::NotStarted),

@@ -12,7 +12,7 @@ use crate::error::{Context, Exit, Result};
 use crate::executor::Session;
 use crate::files::walk;
 use crate::runtime::DockerLaunch;
-use crate::runtime::pins::Sources;
+use crate::runtime::pins::{self, Sources};
 use crate::sys::accounts;
 use crate::{report, subprocess, traffic};
 use nix::fcntl::OFlag;
@@ -66,6 +66,7 @@ fn accept<'a>(request: &'a DockerLaunch, user: &RunAsUser, session: &'a Session)
     };
     let plan = launch.plan(&super::read(&request.command_file, session)?)?;
     Client::new(config).command()?;
+    pins::existing_run_root(&config.runtime)?;
     plan.privileged_for.as_deref().map_or(Ok(()), check_entitlement)?;
 
     let sources = Sources::new(&config.runtime, &job.placement, session)?;

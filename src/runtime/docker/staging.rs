@@ -26,12 +26,8 @@ pub struct Staging<'a> {
 impl<'a> Staging<'a> {
     /// Locks out other calls that want it.
     pub fn existing(id: &'a ContainerId, config: &Docker) -> Result<Option<Self>> {
-        if !config.runtime.run_root.exists() {
-            return Ok(None);
-        }
-        let Some(parent) = pins::run_root(&config.runtime)?.child(PARENT).if_exists()? else {
-            return Ok(None);
-        };
+        let Some(root) = pins::existing_run_root(&config.runtime)? else { return Ok(None) };
+        let Some(parent) = root.child(PARENT).if_exists()? else { return Ok(None) };
         let Some(dir) = parent.child(id).if_exists()? else { return Ok(None) };
         let lock = Flock::lock(dir.as_fd().try_clone_to_owned()?, FlockArg::LockExclusive)
             .map_err(|(_, errno)| errno);

@@ -1,0 +1,79 @@
+//! A made-up node for the fuzz targets, which touch nothing real.
+
+use container_executor::cli::{self, Action, Request};
+use container_executor::config::Config;
+use container_executor::container::job::Job;
+use container_executor::devices::{Kind, Machine, Target};
+use container_executor::error::{Exit, Result};
+use container_executor::identity::Credentials;
+use container_executor::runtime::mounts::{Bind, MountPolicy};
+use std::path::{Component, Path};
+use std::sync::LazyLock;
+
+pub const CONTAINER: &str = "container_1_0001_01_000002";
+
+pub static CONFIG: LazyLock<Config> = LazyLock::new(|| {
+    let (config, problems) = Config::parse(include_bytes!("seeds/config/everything-on"));
+    assert_eq!(problems, []);
+    config
+});
+
+pub static JOB: LazyLock<Job> = LazyLock::new(|| {
+    let line = format!("alice alice 4 application_1_0001 {CONTAINER} /work s t --http /pid /local /logs cmd");
+    match cli::parse(&line.split(' ').map(Into::into).collect::<Vec<_>>(), &CONFIG) {
+        Ok(Request::RunAs(cli::RunAs { action: Action::LaunchDocker(launch), .. })) => launch.job,
+        other => panic!("{other:?}"),
+    }
+});
+
+pub fn alice() -> Credentials {
+    Credentials { uid: 1001.into(), gid: 1001.into(), groups: vec![1001.into(), 2000.into()] }
+}
+
+pub struct FakeMachine(Vec<(Kind, u32, String)>);
+
+pub static MACHINE: LazyLock<FakeMachine> = LazyLock::new(|| {
+    FakeMachine(vec![(Kind::Char, 234, "nvidia-uvm".into()), (Kind::Block, 8, "sd".into())])
+});
+
+impl Machine for FakeMachine {
+    fn drivers(&self) -> Result<&[(Kind, u32, String)]> {
+        Ok(&self.0)
+    }
+
+    fn node(&self, _: &Path) -> Result<Target> {
+        Ok(Target::device(Kind::Char, 226, 129))
+    }
+}
+
+/// A bad request must say why, and must never take the node out of service.
+pub fn accepted<T>(result: Result<T>) -> Option<T> {
+    if let Err(error) = &result {
+        assert!(
+            ![Exit(0), Exit::BINARY, Exit::CONFIG].contains(&error.exit) && !error.message.is_empty(),
+            "{error:?}"
+        );
+    }
+    result.ok()
+}
+
+pub fn assert_plain_path(path: &Path) {
+    assert!(path.is_absolute() && path.components().all(|step| step != Component::ParentDir), "{path:?}");
+}
+
+/// Whatever the mount policy lets through is the job's own, or shared by design.
+pub fn assert_safe_mount(bind: &Bind, job: &Job) {
+    assert_plain_path(&bind.source);
+    assert_plain_path(&bind.destination);
+    let runtime = CONFIG.runc.as_ref().unwrap();
+    let policy = MountPolicy::new(&[runtime], &[], &job.placement, |path| Some(path.to_owned()));
+    if policy.check(&bind.source, bind.is_writable).is_ok() {
+        let is_in = |dir: &str| bind.source.starts_with(dir);
+        assert!(is_in("/local") || is_in("/logs") || is_in("/etc/passwd") && !bind.is_writable, "{bind:?}");
+        assert!(!is_in("/local/nmPrivate"), "{bind:?}");
+        assert!(
+            !is_in("/local/usercache") || is_in(&format!("/local/usercache/{}", job.placement.owner)),
+            "{bind:?}"
+        );
+    }
+}
