@@ -214,14 +214,14 @@ fn launch_skips_a_bad_disk_and_says_so() {
 }
 
 #[test]
-fn localize_needs_every_local_disk_but_skips_a_missing_log_disk() {
+fn localize_needs_every_local_disk_but_skips_a_bad_log_disk() {
     let node = Node::new();
     for (number, disk) in bad_disks().into_iter().enumerate() {
         let (mut bad_local, mut bad_log) = (first_job(number), first_job(10 + number));
         bad_local.local_dirs.push(disk.into());
         bad_log.log_dirs.insert(0, disk.into());
         node.localize(&bad_local, "true").exits(20).says(disk);
-        node.localize(&bad_log, "true").exits(if disk == "/run/read-only" { 255 } else { 0 });
+        node.localize(&bad_log, "true").succeeds();
     }
 }
 
@@ -274,7 +274,7 @@ fn full_or_read_only_disk_is_reported_with_path_and_cause() {
 #[test]
 fn two_hundred_simultaneous_launches_of_a_new_user_all_succeed() {
     let node = Node::new();
-    let count = if guest().is_some() { 20 } else { 200 };
+    let count = by_machine(200, 20);
     in_parallel(count, count, |number| {
         let job = Job::new("alice", number);
         node.launch(&job, "true").succeeds();

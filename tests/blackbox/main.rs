@@ -6,6 +6,9 @@
 //! | `::v1`, `::v2` | that cgroup version; a pure v2 machine runs with `--skip ::v1` |
 //! | `guest_v1::`, `guest_v2::`, `guest::` | that guest of `tests/guest/run`, or either; ignored elsewhere |
 //!
+//! A guest is slow, so it runs only what depends on its kernel. For v2, that is the arguments
+//! `--include-ignored ::v2 guest_v2:: guest:: --skip faults::injected`.
+//!
 //! | Variable | Effect |
 //! |---|---|
 //! | `CE_BIN_DIR` | tests the programs in that directory |

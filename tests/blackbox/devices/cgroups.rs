@@ -41,7 +41,7 @@ fn missing_cgroup_is_refused(node: Node) {
     let id = container_id(1);
     node.run(&format!("--module-gpu -c {id} -e 1")).exits(255).complains(&id);
     assert!(node.cgroups().is_empty());
-    assert_devices(&node.hierarchy("devices"), "c195:1", "");
+    Container::new(&node, 2).assert("c195:1", "");
 }
 
 fn directory_that_is_no_cgroup_is_not_written_to(node: Node) {

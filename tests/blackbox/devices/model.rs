@@ -149,7 +149,7 @@ fn kernel_agrees_with_the_model(node: Node) {
     let names: Vec<_> =
         untouched.keys().map(|(kind, major, minor)| format!("{kind}{major}:{minor}")).collect();
 
-    let cases = by_length(if guest().is_some() { 12 } else { 100 }, 5000);
+    let cases = by_length(by_machine(100, 6), 5000);
     let config = Config { cases, failure_persistence: None, ..Config::default() };
     let mut runner = TestRunner::new_with_rng(config, TestRng::deterministic_rng(RngAlgorithm::ChaCha));
     let count = AtomicUsize::new(0);

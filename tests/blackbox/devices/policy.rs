@@ -75,7 +75,7 @@ fn cards_outside_the_allowed_list_are_denied(node: Node) {
     if node.version == CgroupVersion::V2 {
         container.assert("", "c195:256 c195:1048575");
     }
-    container.assert("c61:0 c61:2 c60:1", "c61:1 c61:254 c61:255");
+    container.assert("c61:0 c61:2 c60:1", "c61:1 c61:254 c61:255 c61:70000");
 
     refused.call("gpu -e 0,1").exits(255).complains("gpu.allowed-device-minor-numbers");
     refused.call("fpga -e 3").exits(255).complains("fpga.allowed-device-minor-numbers");

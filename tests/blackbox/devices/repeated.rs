@@ -36,16 +36,18 @@ fn hundred_concurrent_calls_lose_no_denial(node: Node) {
     for (number, policy) in POLICIES[..2].iter().enumerate().step_by(sweep_step(1)) {
         node.configure(&modules(policy, "", ""));
         let container = Container::new(&node, number);
-        in_parallel(100, 100, |call| drop(container.call(&format!("gpu -e {}", 2 * call)).succeeds()));
-        let devices: Vec<_> = (0..200).map(|minor| format!("c195:{minor}")).collect();
-        assert_eq!(access_without_opening(&container.cgroup, &devices), ["---", "rwm"].repeat(100));
+        let calls = by_machine(100, 20);
+        in_parallel(calls, calls, |call| drop(container.call(&format!("gpu -e {}", 2 * call)).succeeds()));
+        let devices: Vec<_> = (0..2 * calls).map(|minor| format!("c195:{minor}")).collect();
+        assert_eq!(access_without_opening(&container.cgroup, &devices), ["---", "rwm"].repeat(calls));
     }
 }
 
 fn thousand_retries_all_succeed(node: Node) {
     node.configure(&modules("devices.denied-numbers=60:1", "", ""));
     let container = Container::new(&node, 1);
-    in_parallel(1000, 2, |_| drop(container.call("gpu -e 1").succeeds()));
+    // Still more than the kernel's limit of 64 programs.
+    in_parallel(by_machine(1000, 66), 2, |_| drop(container.call("gpu -e 1").succeeds()));
     container.assert("c195:0", "c195:1 c60:1");
     if node.version == CgroupVersion::V2 {
         assert_eq!(device_programs(&container.cgroup).len(), 1);
@@ -53,7 +55,7 @@ fn thousand_retries_all_succeed(node: Node) {
 }
 
 fn denied_device_never_opens_during_a_call(node: Node) {
-    for (number, policy) in POLICIES.iter().enumerate() {
+    for (number, policy) in POLICIES.iter().enumerate().take(by_machine(3, 1)) {
         node.configure(&modules("", "", ""));
         let container = Container::new(&node, number);
         container.call("devices -e c-195:1-rwm,c-62:0-rwm").succeeds();

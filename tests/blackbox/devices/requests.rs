@@ -126,7 +126,7 @@ fn largest_call_is_applied_whole(node: Node) {
     let kinds = [("r", "-wm"), ("w", "r-m"), ("rwm", "---")];
     let number = |index: usize| (60 + index % 4, index * 11);
     let rule = |index| format!("c-{}:{}-{}", number(index).0, number(index).1, kinds[index % 3].0);
-    let count = if guest().is_some() { 4096 } else { 8192 };
+    let count = by_machine(8192, 4096);
     container.call(&format!("devices -e {}", (0..count).map(rule).collect::<Vec<_>>().join(","))).succeeds();
 
     let sample = (0..count).step_by(sweep_step(7)).chain([count - 1]);

@@ -101,7 +101,7 @@ fn directory_moved_away_during_delete_does_not_lead_the_walk_out() {
 #[test]
 fn job_that_keeps_swapping_changes_nothing_outside() {
     let (node, bystanders) = node_and_bystanders();
-    for number in 0..by_length(if guest().is_some() { 4 } else { 40 }, 4000) {
+    for number in 0..by_length(by_machine(40, 4), 4000) {
         let job = first_job(number);
         let bystander = &bystanders[number / 4 % 2];
         thread::scope(|scope| {

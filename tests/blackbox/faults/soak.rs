@@ -11,7 +11,7 @@ per_version!(lifecycles_leave_nothing_behind);
 
 fn lifecycles_leave_nothing_behind(node: Node) {
     node.configure(&modules("devices.denied-numbers=60:1", "", ""));
-    let (count, at_once) = by_length(if guest().is_some() { (8, 4) } else { (128, 16) }, (10_000, 64));
+    let (count, at_once) = by_length(by_machine((128, 16), (4, 2)), (10_000, 64));
     let programs = Mutex::new(Vec::new());
     let mounts = mount_points();
     let files = || {

@@ -44,9 +44,14 @@ pub fn by_length<T>(short: T, long: T) -> T {
     if switched_on("CE_LONG") { long } else { short }
 }
 
+/// `native`, or `emulated` in a guest, where a call takes a hundred times as long.
+pub fn by_machine<T>(native: T, emulated: T) -> T {
+    if guest().is_some() && !switched_on("CE_LONG") { emulated } else { native }
+}
+
 /// How many cases a sweep advances at a time: `usual`, more when emulated, and one if `CE_LONG=1`.
 pub fn sweep_step(usual: usize) -> usize {
-    by_length(if guest().is_some() { usual * 29 } else { usual }, 1)
+    by_length(by_machine(usual, usual * 29), 1)
 }
 
 fn switched_on(variable: &str) -> bool {

@@ -108,9 +108,15 @@ pub fn guest() -> Option<String> {
     std::env::var("CE_GUEST").ok()
 }
 
-/// Does what an init system would have done.
 fn prepare_guest() {
-    if guest().is_some_and(|version| version == "v2") {
+    let Some(version) = guest() else { return };
+    // Opening a device that has no driver runs modprobe twice, which takes a second when emulated.
+    let filter =
+        "#!/run/guest/busybox sh\ncase $* in *-major-*) exit 1 ;; esac\nexec /sbin/modprobe \"$@\"\n";
+    make_file("/run/modprobe", "root:root 755", filter);
+    fs::write("/proc/sys/kernel/modprobe", "/run/modprobe").unwrap();
+    // As an init system would have done.
+    if version == "v2" {
         for controller in read("/sys/fs/cgroup/cgroup.controllers").split_whitespace() {
             fs::write("/sys/fs/cgroup/cgroup.subtree_control", format!("+{controller}")).unwrap();
         }

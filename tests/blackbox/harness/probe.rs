@@ -58,8 +58,10 @@ fn probe(
     let nodes: Vec<_> =
         devices.iter().map(|name| (device_node(name.as_ref()), parse(name.as_ref()))).collect();
     let answers = kernel::inside_cgroup(cgroup, &nodes, |(path, (kind, number))| {
-        let [read, write, both] =
-            [OFlag::O_RDONLY, OFlag::O_WRONLY, OFlag::O_RDWR].map(|flags| attempt(path, flags));
+        let both = attempt(path, OFlag::O_RDWR);
+        // An open that is let through makes the kernel run modprobe, so one is enough.
+        let [read, write] = [OFlag::O_RDONLY, OFlag::O_WRONLY]
+            .map(|flags| if both == Err(Errno::ENXIO) { both } else { attempt(path, flags) });
         let make = mknod(&*scratch, *kind, Mode::empty(), *number).and_then(|()| unlink(&*scratch));
         [read, write, both, make].map(|result| result.err().map_or(0, |errno| errno as u8))
     });
