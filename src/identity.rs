@@ -29,7 +29,7 @@ impl Caller {
     pub(crate) fn take_over(group: Gid) -> Result<Self> {
         let take_over = || {
             let (uid, primary_group) = (unistd::getuid(), unistd::getgid());
-            let mut groups = unistd::getgroups()?;
+            let mut groups = sys::accounts::own_groups()?;
             if primary_group != group && !groups.contains(&primary_group) {
                 groups.push(primary_group);
                 unistd::setgroups(&groups)?;

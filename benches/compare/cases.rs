@@ -136,9 +136,9 @@ fn launches() -> Vec<Case> {
     };
     let memory = |node: &Node, program: &str| {
         let line =
-            job(node, &node.ids(), 1, 12, "#!/bin/sh\necho started >&2\nread line\n") + " cgroups=none";
+            job(node, &node.ids(), 1, 12, "#!/bin/sh\nexec /bin/sleep 1\n") + " cgroups=none";
         let mut launch = command(program, &line);
-        launch.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null());
+        launch.stdout(Stdio::null()).stderr(Stdio::null());
         let mut parent = as_user(NM_UID, || launch.spawn().unwrap());
         sleep(Duration::from_millis(300));
         let usage = fs::read_to_string(format!("/proc/{}/smaps_rollup", parent.id())).unwrap();

@@ -33,7 +33,7 @@ pub struct Config {
     pub runc: Option<Runtime>,
     /// Every key with the text in force, for `ce-admin doctor`.
     pub effective: Vec<Setting>,
-    /// Line numbers, each with the reason why the line has no effect.
+    /// Line numbers in no order, each with the reason why the line has no effect.
     pub ignored: Vec<(usize, String)>,
 }
 
@@ -127,7 +127,6 @@ impl Config {
         let mut config = Self::read(&mut settings).expect("every default is a valid value");
         settings.judge_the_rest();
         settings.problems.sort_by(|one, other| one.lines.cmp(&other.lines));
-        settings.ignored.sort();
         (config.effective, config.ignored) = (settings.known, settings.ignored);
         (config, settings.problems)
     }

@@ -5,6 +5,7 @@
 use super::Problem;
 use super::lines::{self, Line, Lines, MAX_PROBLEMS};
 use crate::error::Result;
+use std::collections::BTreeMap;
 
 pub(super) const TOP: &str = "";
 pub(super) const SWITCH: &str = "module.enabled";
@@ -19,8 +20,8 @@ pub struct Setting {
 
 pub(super) struct Settings {
     sections: Vec<String>,
-    /// The lines that nobody has asked for yet.
-    unclaimed: Vec<Line>,
+    /// The lines that nobody has asked for yet, by the length of their key.
+    unclaimed: BTreeMap<usize, Vec<Line>>,
     section: &'static str,
     is_on: bool,
     switched_off: Vec<&'static str>,
@@ -42,8 +43,10 @@ impl Settings {
     pub fn new(text: &[u8]) -> Self {
         let mut problems = Vec::new();
         let Lines { sections, lines } = lines::split(text, &mut problems);
+        let mut unclaimed = BTreeMap::<_, Vec<_>>::new();
+        lines.into_iter().for_each(|line| unclaimed.entry(line.key.len()).or_default().push(line));
         let (switched_off, known, ignored) = (Vec::new(), Vec::with_capacity(48), Vec::new());
-        Self { sections, unclaimed: lines, section: TOP, is_on: true, switched_off, known, ignored, problems }
+        Self { sections, unclaimed, section: TOP, is_on: true, switched_off, known, ignored, problems }
     }
 
     /// The keys asked for next lie in this section.
@@ -76,10 +79,9 @@ impl Settings {
         parse: impl Fn(&str) -> Result<T>,
     ) -> Option<T> {
         let (section, sections) = (self.section, &self.sections);
-        let lines: Vec<_> = self
-            .unclaimed
-            .extract_if(.., |line| line.key == key && sections[line.section] == section)
-            .collect();
+        let candidates = self.unclaimed.get_mut(&key.len()).into_iter();
+        let is_it = |line: &mut Line| line.key == key && sections[line.section] == section;
+        let lines: Vec<_> = candidates.flat_map(|lines| lines.extract_if(.., is_it)).collect();
         let mut first: Option<(usize, &str, T)> = None;
         for (number, text) in lines.iter().filter_map(|line| Some((line.number, value_of(line)?))) {
             if !self.is_on {
@@ -119,7 +121,7 @@ impl Settings {
             return;
         }
         let spellings: Vec<_> = self.known.iter().map(|setting| Spelling::of(setting.key)).collect();
-        for line in lines {
+        for line in lines.into_values().flatten() {
             let key = &line.key;
             if line.value.is_none() && !self.known.iter().any(|setting| setting.key == key) {
                 let what = format!("{key:?} is neither key=value nor [section]");
@@ -133,7 +135,7 @@ impl Settings {
                 };
                 self.refuse([line.number], what, format!("write it as {} {there}, or delete it", meant.key));
             } else {
-                self.ignored.push((line.number, format!("{key} is not used")));
+                self.ignored.push((line.number, line.key + " is not used"));
             }
         }
     }

@@ -1,16 +1,17 @@
 //! Command 1: starts a container in its cgroups as its user, and waits beside it.
 
 use super::cgroups::Membership;
-use super::directories::{Claims, SCRIPT_NAME, Source};
+use super::directories::{self, UserDirs};
 use super::job::Job;
 use super::status::StatusFiles;
 use super::strays::Sweeper;
 use super::user::RunAsUser;
+use super::workspace::{self, SCRIPT_NAME, Source};
 use crate::error::{Context, Exit, Result};
 use crate::executor::Session;
 use crate::files::Dir;
 use crate::resources::summary::Watch;
-use crate::subprocess::Parent;
+use crate::subprocess::{Child, Parent};
 use crate::sys::process;
 use crate::{identity, report, traffic};
 use caps::Capability::{CAP_DAC_OVERRIDE, CAP_KILL, CAP_SETGID, CAP_SETUID};
@@ -60,26 +61,35 @@ impl Launch<'_> {
         let child = self.membership.start_child(|parent| self.become_container(sources, parent))?;
         let pid = child.pid;
 
-        // The NodeManager may signal the pid as soon as it sees it, so the child must be the user's by then.
-        let released = identity::keep_capabilities(&[CAP_SETUID, CAP_SETGID, CAP_KILL, CAP_DAC_OVERRIDE])
-            .and_then(|()| self.status_files.publish_pid(pid, || child.await_announcement()))
-            .and_then(|()| child.permit());
+        let released = self.release(&child);
         process::release_free_memory();
         let status = child.wait();
-        let status = released.and(status)?;
+        let (log_dirs, status) = (released?, status?);
 
-        self.explain(&watch).context(|| "the container's usage was not logged").unwrap_or_else(report::warn);
+        self.explain(&watch, &log_dirs)
+            .context(|| "the container's usage was not logged")
+            .unwrap_or_else(report::warn);
         sweeper.clean_up_after(pid).unwrap_or_else(report::warn);
         Ok(status)
     }
 
+    /// Makes the log directories while the child makes the local ones, and then lets it start.
+    fn release(&self, child: &Child) -> Result<Vec<Dir>> {
+        let log_dirs = directories::log_dirs(&self.job.placement, self.user, &self.session.caller, false);
+        identity::keep_capabilities(&[CAP_SETUID, CAP_SETGID, CAP_KILL, CAP_DAC_OVERRIDE])?;
+        // The NodeManager may signal the pid as soon as it sees it, so the child must be the user's by then.
+        self.status_files.publish_pid(child.pid, || child.await_announcement())?;
+        log_dirs.and_then(|dirs| child.permit().map(|()| dirs))
+    }
+
     fn become_container(&self, sources: Vec<Source>, parent: &Parent) -> Result<()> {
         nix::unistd::setsid().context(|| "cannot start a session").exit(Exit::SESSION)?;
-        let claims = Claims::make(&self.job.placement, self.user, &self.session.caller);
+        let user_dirs = UserDirs::claim(&self.job.placement, self.user, &self.session.caller);
         self.user.assume()?;
         parent.announce()?;
 
-        claims.furnish(self.job, sources)?.work_dir.enter().exit(Exit::WORK_DIR)?;
+        let (work_dir, _) = workspace::furnish(self.job, &user_dirs, sources)?;
+        work_dir.enter().exit(Exit::WORK_DIR)?;
         umask(Mode::from_bits_truncate(0o027));
         self.session.inherited.restore_limits()?;
         parent.await_permission()?;
@@ -88,19 +98,12 @@ impl Launch<'_> {
         Err(cause).context(|| format!("cannot execute {}", script.display())).exit(Exit::EXEC)
     }
 
-    fn explain(&self, watch: &Watch) -> Result<()> {
+    fn explain(&self, watch: &Watch, log_dirs: &[Dir]) -> Result<()> {
         let summary = watch.finish()?;
         if summary.is_empty() {
-            return Ok(());
+            Ok(())
+        } else {
+            self.session.caller.act_as(self.user, || summary.write(log_dirs))
         }
-        let placement = &self.job.placement;
-        let application_dirs =
-            placement.log_dirs.iter().map(|disk| Dir::open(disk)?.child(&placement.application));
-        let application_dirs: Vec<_> = application_dirs.flatten().collect();
-        self.session.caller.act_as(self.user, || {
-            summary.write(
-                &application_dirs.iter().flat_map(|dir| dir.child(&placement.container)).collect::<Vec<_>>(),
-            )
-        })
     }
 }

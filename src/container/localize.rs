@@ -1,16 +1,20 @@
 //! Command 0: prepares an application's directories, and becomes its localizer.
 
-use super::directories::{Claims, usable};
+use super::directories::{self, UserDirs, usable};
 use super::job::Placement;
 use super::user::RunAsUser;
 use crate::error::{Context, Exit, Result};
 use crate::executor::Session;
 use crate::files;
+use crate::subprocess::Child;
 use crate::sys::process;
 use nix::fcntl::OFlag;
 use std::ffi::OsString;
 use std::fs::File;
 use std::path::PathBuf;
+
+/// From this many log directories on, a second process making them saves more than its fork costs.
+const LOG_DIRS_WORTH_A_FORK: usize = 4;
 
 #[derive(Debug, PartialEq)]
 pub struct Request {
@@ -21,21 +25,27 @@ pub struct Request {
 }
 
 pub(crate) fn run(request: &Request, user: &RunAsUser, session: &Session) -> Result<()> {
-    let (tokens, _) = session.caller.act(|| files::open_regular(&request.tokens, OFlag::O_RDONLY))?;
-    let claims = Claims::make(&request.placement, user, &session.caller);
+    let (placement, caller) = (&request.placement, &session.caller);
+    let (tokens, _) = caller.act(|| files::open_regular(&request.tokens, OFlag::O_RDONLY))?;
+    let user_dirs = UserDirs::claim(placement, user, caller);
     // The localizer is told to use every local directory, so none can be left out.
-    if let Some(Err(error)) = claims.user_dirs.iter().find(|dir| dir.is_err()) {
+    if let Some(Err(error)) = user_dirs.0.iter().find(|dir| dir.is_err()) {
         return Err(error.clone());
     }
 
-    user.assume()?;
-    let furnish = || {
-        claims.container_log_dirs(&request.placement, true)?;
-        let first = usable(claims.application_dirs(&request.placement))?.swap_remove(0);
-        first.create(request.tokens.file_name().unwrap_or_default(), 0o600, tokens)?;
-        first.enter()
+    let make_logs = || directories::log_dirs(placement, user, caller, true).map(drop).exit(Exit::FAILURE);
+    let log_maker = match placement.log_dirs.len() < LOG_DIRS_WORTH_A_FORK {
+        true => make_logs().map(|()| None)?,
+        false => Some(Child::start(process::fork, |_| make_logs())?),
     };
-    furnish().exit(Exit::FAILURE)?;
+    user.assume()?;
+    let application_dirs = usable(user_dirs.application_dirs(placement));
+    log_maker.map_or(Ok(()), Child::succeed)?;
+    let furnished = application_dirs.and_then(|dirs| {
+        dirs[0].create(request.tokens.file_name().unwrap_or_default(), 0o600, tokens)?;
+        dirs[0].enter()
+    });
+    furnished.exit(Exit::FAILURE)?;
 
     File::open("/dev/null")
         .and_then(|null| Ok(nix::unistd::dup2_stdin(null)?))

@@ -12,3 +12,4 @@ pub mod status;
 mod strays;
 pub mod sysfs;
 pub mod user;
+pub mod workspace;

@@ -72,3 +72,13 @@ pub fn groups_of(account: &Account) -> nix::Result<Vec<Gid>> {
         groups.resize(count, 0);
     }
 }
+
+/// This process's supplementary groups. nix reads a file in /proc first.
+pub(crate) fn own_groups() -> nix::Result<Vec<Gid>> {
+    // SAFETY: with a size of 0, the call only counts.
+    let count = Errno::result(unsafe { libc::getgroups(0, ptr::null_mut()) })?;
+    let mut groups = vec![0; count as usize];
+    // SAFETY: `groups` has room for `count` ids.
+    Errno::result(unsafe { libc::getgroups(count, groups.as_mut_ptr()) })?;
+    Ok(groups.into_iter().map(Gid::from_raw).collect())
+}

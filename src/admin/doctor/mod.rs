@@ -102,8 +102,12 @@ pub fn run(options: &Options) -> Result<()> {
             let checked = proof::check(&node, &mut findings);
             findings.unless_checked(checked);
         }
-        let ignored =
-            config.ignored.iter().map(|(line, why)| format!("{}, line {line}: {why}", config_path.display()));
+        let ignored = config
+            .ignored
+            .iter()
+            .collect::<std::collections::BTreeSet<_>>()
+            .into_iter()
+            .map(|(line, why)| format!("{}, line {line}: {why}", config_path.display()));
         findings.notes.extend(ignored);
         show_config(config, config_path)?;
     }

@@ -4,13 +4,13 @@ use super::client::{Client, State};
 use super::run_policy::{self, Argument, Plan};
 use super::staging::{self, Staging};
 use crate::config::Docker;
-use crate::container::directories::{Claims, Source, Workspace};
 use crate::container::status::StatusFiles;
 use crate::container::user::RunAsUser;
+use crate::container::workspace::{Source, furnish_for_image};
 use crate::devices::Target;
 use crate::error::{Context, Exit, Result};
 use crate::executor::Session;
-use crate::files::walk;
+use crate::files::{Dir, walk};
 use crate::runtime::DockerLaunch;
 use crate::runtime::pins::{self, Sources};
 use crate::sys::accounts;
@@ -47,9 +47,8 @@ pub(in crate::runtime) fn run(request: &DockerLaunch, user: &RunAsUser, session:
     accepted.plan.notices.iter().for_each(report::warn);
 
     let status_files = StatusFiles::open(&job.pid_file, caller)?;
-    let claims = Claims::make(&job.placement, user, caller);
-    let outcome = caller.act_as(user, move || claims.furnish_for_image(job, files)).and_then(|workspace| {
-        let logs = caller.act_as(user, move || open_logs(&workspace)).exit(Exit::EXEC)?;
+    let outcome = furnish_for_image(job, files, user, caller).and_then(|log_dirs| {
+        let logs = caller.act_as(user, move || open_logs(&log_dirs)).exit(Exit::EXEC)?;
         accepted.run(logs, &status_files, session)
     });
     status_files.conclude(outcome)
@@ -123,8 +122,8 @@ fn check_entitlement(name: &str) -> Result<()> {
 }
 
 /// Runs as the user, whose directory it is.
-fn open_logs(workspace: &Workspace) -> Result<[File; 2]> {
-    let dir = workspace.log_dirs.last().ok_or_else(|| error!("there is no log directory"))?;
+fn open_logs(log_dirs: &[Dir]) -> Result<[File; 2]> {
+    let dir = log_dirs.last().ok_or_else(|| error!("there is no log directory"))?;
     let open = |name| dir.open_file(name, OFlag::O_WRONLY | OFlag::O_APPEND | OFlag::O_CREAT, 0o640);
     Ok([open("stdout.txt")?, open("stderr.txt")?])
 }

@@ -7,9 +7,9 @@ pub mod spec;
 use super::command_file;
 use super::pins::{self, Sources};
 use crate::config::Runtime;
-use crate::container::directories::{Claims, Source};
 use crate::container::status::StatusFiles;
 use crate::container::user::RunAsUser;
+use crate::container::workspace::{Source, furnish_for_image};
 use crate::error::{Context, Exit, Result};
 use crate::executor::Session;
 use crate::files::{self, Dir, tree};
@@ -45,9 +45,7 @@ pub(super) fn launch(path: &Path, session: &Session) -> Result<()> {
     let files = Source::open_all(&plan.job, caller)?;
 
     let status_files = StatusFiles::open(&plan.job.pid_file, caller)?;
-    let claims = Claims::make(&plan.job.placement, &user, caller);
-    let job = &plan.job;
-    let furnished = caller.act_as(&user, move || claims.furnish_for_image(job, files).map(drop));
+    let furnished = furnish_for_image(&plan.job, files, &user, caller).map(drop);
     let outcome = furnished.and_then(|()| launch.run(&status_files));
     // A restarted NodeManager waits only two seconds for the exit code, so it goes first.
     let result = status_files.conclude(outcome);
