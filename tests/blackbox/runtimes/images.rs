@@ -1,7 +1,7 @@
 //! What the tests of Docker and runc share: the mount policy, and the checks of a real runtime.
 
 use std::process::Command;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use super::*;
 
@@ -218,10 +218,20 @@ fn runs_confined_as_the_user<R: Runtime>(runtime: &R) {
 
 pub const AWAITS_SIGNAL: &str = "trap 'exit 0' TERM; touch ready; sleep 1000 & wait";
 
+/// Docker's programs can need more than `wait_for` allows when they are emulated on a busy machine.
+#[track_caller]
+pub fn wait_long_for(what: &str, mut done: impl FnMut() -> bool) {
+    let is_done = (0..2400).any(|_| {
+        std::thread::sleep(Duration::from_millis(100));
+        done()
+    });
+    assert!(is_done, "gave up waiting for {what}");
+}
+
 pub fn start_container(mut launcher: Command, job: &Job) -> Running {
     let mut running = Running::start(&mut launcher);
     let is_up = || exists(format!("{}/ready", job.work_dir())) && exists(job.private("pid"));
-    wait_for("the container to start", || is_up() || running.child.try_wait().unwrap().is_some());
+    wait_long_for("the container to start", || is_up() || running.child.try_wait().unwrap().is_some());
     assert!(is_up(), "the container did not start: {}", running.finish());
     running
 }

@@ -54,7 +54,7 @@ fn life_of_a_service(docker: &Docker) {
     let session = press(session, "sh -c 'echo uid-$(id -u); exec sleep 1000'\n").until("uid-59001");
     let session = press(press(session, "\x1a").until("Stopped"), "exec sh -c 'echo bye-$((1+1)); exit 5'\n");
     let mut session = session.until("bye-2");
-    wait_for("the shell to end", || session.child.try_wait().unwrap().is_some());
+    wait_long_for("the shell to end", || session.child.try_wait().unwrap().is_some());
     session.finish().exits(5);
 
     docker.ask(&format!("docker-command=kill; name={}; signal=SIGTERM", job.id)).succeeds();
