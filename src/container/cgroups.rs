@@ -155,6 +155,10 @@ impl<'a> Membership<'a> {
         })
     }
 
+    pub fn has_any_to_remove(&self) -> bool {
+        self.members.iter().any(|member| member.is_ours_to_remove)
+    }
+
     /// Fails with EBUSY if one still has a process.
     pub fn remove_ours(&self) -> Result<()> {
         let ours = self.members.iter().filter(|member| member.is_ours_to_remove);

@@ -42,6 +42,9 @@ impl<'a> Sweeper<'a> {
     }
 
     pub fn clean_up_after(&self, group: Pid) -> Result<()> {
+        if !self.kills_strays && !self.membership.has_any_to_remove() {
+            return Ok(());
+        }
         let mut pause = FIRST_PAUSE;
         let mut next_round = || {
             std::thread::sleep(pause);

@@ -37,7 +37,6 @@ impl RunAsUser {
         })
     }
 
-    #[cfg_attr(not(feature = "docker"), expect(dead_code))]
     pub fn name(&self) -> &str {
         &self.name
     }

@@ -2,9 +2,9 @@
 
 use super::Request;
 use crate::cgroup::limits::Changes;
-use crate::cgroup::{Cgroup, Controller, Mount};
+use crate::cgroup::{Cgroup, Controller, Hierarchy, Mount};
 use crate::config::Config;
-use crate::error::Result;
+use crate::error::{Context, Result};
 use crate::identity::Caller;
 use crate::names::ContainerId;
 use crate::report;
@@ -49,11 +49,29 @@ fn find_or_make(
             made.push(cgroup.child(".")?);
             // The files stay root's, so that the caps hold against the agent too.
             cgroup.dir.set_owner(".", caller.uid, caller.group)?;
+            ensure!(
+                made.len() > 1 || !is_running(id, config)?,
+                "the container is already running without a {} cgroup, so the limit would not reach it",
+                controller.name()
+            );
         }
         cgroup.require(controller)?;
         cgroups.insert(controller, cgroup);
     }
     Ok(cgroups)
+}
+
+/// On v1 it can be so in one tree while it has no cgroup in another.
+fn is_running(id: &ContainerId, config: &Config) -> Result<bool> {
+    for controller in Controller::ALL {
+        if let Some(Hierarchy(hierarchy)) = Hierarchy::find(&config.cgroups, controller)?
+            && let Some(cgroup) = hierarchy.child(id).if_exists()?
+            && !cgroup.processes()?.is_empty()
+        {
+            return Ok(true);
+        }
+    }
+    Ok(false)
 }
 
 fn change(request: &Request, cgroups: &BTreeMap<Controller, Cgroup>) -> Result<()> {
