@@ -57,6 +57,20 @@ fn owners_and_modes_do_not_depend_on_the_callers_umask() {
 }
 
 #[test]
+fn every_one_of_a_dozen_disks_is_prepared() {
+    let node = Node::new();
+    let disks = |kind| (0..12).map(|number| format!("{HOME}/{kind}{number}")).collect::<Vec<_>>();
+    disks("local").iter().for_each(|disk| make_local_dir(disk));
+    disks("log").iter().for_each(|disk| make_dir(disk, "yarn:hadoop 755"));
+    for (index, command) in COMMANDS.iter().enumerate() {
+        let job = Job { local_dirs: disks("local"), log_dirs: disks("log"), ..first_job(index) };
+        let script = format!("cd {HOME}/log11/{}/*", job.app);
+        node.call(command(&job, &script)).succeeds();
+        assert_layout(&job, index == 1);
+    }
+}
+
+#[test]
 fn existing_user_and_log_directories_are_reset_but_not_their_contents() {
     let node = Node::new();
     for (index, command) in COMMANDS.iter().enumerate() {

@@ -14,10 +14,8 @@ fn lifecycles_leave_nothing_behind(node: Node) {
     let (count, at_once) = by_length(by_machine((128, 16), (4, 2)), (10_000, 64));
     let programs = Mutex::new(Vec::new());
     let mounts = mount_points();
-    let files = || {
-        let shared = |path: &PathBuf| path.ends_with("alice") || path.ends_with("appcache");
-        snapshot("/run").into_keys().filter(|path| !shared(path)).collect::<Vec<_>>()
-    };
+    // The user's own directories are meant to stay.
+    let files = || shell("find /run ! -name alice ! -name appcache | sort").stdout;
     let before = files();
     in_parallel(count, at_once, |number| {
         let ids = lifecycle(&node, number);
