@@ -13,7 +13,7 @@ check_health() {
         tell_job "$job" "exit $status"
         expect_equal "health: a job that exits $status is reported with status 1" 1 "$(exit_status "$job")"
         expect_match "health: its diagnostics give the true status, $status" \
-            "container-executor:[^|]*[^0-9]${status}[^0-9]" "$(client diagnostics "$job")"
+            "the container exited with status $status," "$(client diagnostics "$job")"
     done
 
     # Starting a job takes further heartbeats, which would have brought the bad news.

@@ -17,7 +17,7 @@ check_memory() {
 
     expect_equal "memory: inspect shows a request for $requested_mib MiB as YARN's grant of $granted_mib" \
         $((granted_mib << 20)) "$(ce_admin inspect --json |
-            jq --arg id "$container" '.containers[] | select(.id == $id) | .memory.limit_bytes')"
+            jq --arg id "$container" '.containers[] | select(.id == $id) | .memory.granted_bytes')"
 
     tell_job "$hog" 'exec tail /dev/zero'
     expect_equal 'memory: a job that overruns its grant is killed' 137 "$(exit_status "$hog")"
@@ -25,7 +25,7 @@ check_memory() {
     explanation=$(grep '^container-executor: out of memory:' "$(log_dir "$hog")/stderr" || true)
     expect_match 'memory: its stderr log says why, with the limit' "limit.*$granted_mib" "$explanation"
     expect_match 'memory: that line gives the peak' 'peak[^0-9]*2[0-9][0-9]' "$explanation"
-    expect_match 'memory: its container-usage.log gives the grant' "$granted_mib" \
+    expect_match 'memory: its container-usage.log gives the grant' "memory: granted $granted_mib MiB" \
         "$(cat "$(log_dir "$hog")/container-usage.log")"
     expect_nothing_left 'memory: it' alice "$hog" "$container"
 

@@ -1,6 +1,10 @@
 # shellcheck shell=bash
 # The NodeManager's traffic shaping, whose tc commands the executor checks and
 # runs. Only for the v1 guest.
+#
+# Do not combine it with kill or background. If a cgroup is busy when its job
+# ends, the NodeManager's second clean-up stops at the class that its first one
+# deleted, and leaves the cgroup behind.
 
 configure_network() {
     mkdir /sys/fs/cgroup/net_cls

@@ -29,7 +29,8 @@ start_nodemanager() {
 }
 
 wait_for_nodemanager() {
-    wait_for 'the NodeManager to register' nodemanager_has_registered
+    # Three JVMs start at once, which is by far the slowest step.
+    PATIENCE=$((PATIENCE * 4)) wait_for 'the NodeManager to register' nodemanager_has_registered
 }
 
 count_registrations() {

@@ -1,7 +1,7 @@
 # shellcheck shell=bash disable=SC2154
 # Runs a scenario where it cannot change this machine.
 
-readonly SCENARIO_TIME_LIMIT=900
+readonly SCENARIO_TIME_LIMIT=1500
 # When unshare ends, so does everything in the pid namespace.
 readonly NAMESPACES=(unshare --mount --pid --net --uts --ipc --mount-proc --fork --kill-child)
 
