@@ -2,9 +2,9 @@
 # The NodeManager's traffic shaping, whose tc commands the executor checks and
 # runs. Only for the v1 guest.
 #
-# Do not combine it with kill or background. If a cgroup is busy when its job
-# ends, the NodeManager's second clean-up stops at the class that its first one
-# deleted, and leaves the cgroup behind.
+# It needs a scenario of its own. The NodeManager's clean-up stops at a class that
+# it cannot delete, and then leaves the cgroups of other handlers behind: after
+# every runc job, and after any job whose cgroup was busy at the first attempt.
 
 configure_network() {
     mkdir /sys/fs/cgroup/net_cls

@@ -16,8 +16,7 @@ check_pids() {
         "$(ask_job "$job" "dash -c 'for _ in \$(seq $((2 * PIDS_MAX))); do sleep 1000 & done'")"
     expect_equal 'pids: it got as far as the cap, less the shell that gave up' $((PIDS_MAX - 1)) \
         "$(pgrep --count --uid alice)"
-    tell_job "$job" 'kill 0'
-    wait_for "$job to end" job_has_ended "$job"
+    end_jobs "$job"
     expect_match 'pids: its stderr log says why' "container-executor: process limit reached: .*$PIDS_MAX" \
         "$(cat "$(log_dir "$job")/stderr")"
     expect_nothing_left 'pids: it' alice "$job" "$container"
