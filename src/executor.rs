@@ -77,6 +77,9 @@ fn serve(arguments: &[OsString]) -> Result<Result<(), Vec<Fault>>> {
             let _ = show(cli::help::text());
         }
     })?;
+    if request == Request::CheckSetup {
+        return Ok(Ok(()));
+    }
     let caller = Caller::take_over(group)?;
     identity::keep_capabilities(capabilities_for(&request))?;
     carry_out(&request, &Session { config, caller, inherited, own_files: [executor, config_path] }).map(Ok)

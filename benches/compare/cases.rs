@@ -135,8 +135,7 @@ fn launches() -> Vec<Case> {
         time(program, &line)
     };
     let memory = |node: &Node, program: &str| {
-        let line =
-            job(node, &node.ids(), 1, 12, "#!/bin/sh\nexec /bin/sleep 1\n") + " cgroups=none";
+        let line = job(node, &node.ids(), 1, 12, "#!/bin/sh\nexec /bin/sleep 1\n") + " cgroups=none";
         let mut launch = command(program, &line);
         launch.stdout(Stdio::null()).stderr(Stdio::null());
         let mut parent = as_user(NM_UID, || launch.spawn().unwrap());

@@ -1,4 +1,7 @@
-//! The config's syntax: bytes to numbered `key=value` lines.
+//! The config's syntax: bytes to numbered lines, each under its section.
+//!
+//! The INI parser gets one line at a time, since a whole-file read hides repeated keys and line
+//! numbers. It gets only the lines that concern us, since a file may have thousands that do not.
 
 use super::Problem;
 use configparser::ini::{Ini, IniDefault};
@@ -6,46 +9,61 @@ use configparser::ini::{Ini, IniDefault};
 const BYTE_ORDER_MARK: char = '\u{feff}';
 /// A file with more is not a config, and listing them all would help nobody.
 pub(super) const MAX_PROBLEMS: usize = 50;
+pub(super) const MALFORMED: Complaint =
+    ("this is neither key=value nor [section]", "correct the line, or start it with #");
 
-pub(super) struct Line {
+/// What is wrong, and the remedy.
+type Complaint = (&'static str, &'static str);
+
+pub(super) struct Line<'a> {
     pub number: usize,
     /// An index into [`Lines::sections`].
     pub section: usize,
-    pub key: String,
-    /// `None` if there is no `=`.
-    pub value: Option<String>,
+    pub key: &'a str,
+    content: &'a str,
 }
 
-pub(super) struct Lines {
+pub(super) struct Lines<'a> {
     /// The first is the top level, whose name is empty.
     pub sections: Vec<String>,
-    pub lines: Vec<Line>,
+    pub lines: Vec<Line<'a>>,
 }
 
-enum Parsed {
-    Nothing,
-    Header(String),
-    Pair(String, Option<String>),
-}
-
-pub(super) fn split(text: &[u8], problems: &mut Vec<Problem>) -> Lines {
+fn parser() -> Ini {
     let mut dialect = IniDefault::default();
     dialect.default_section = String::new();
     dialect.comment_symbols = vec!['#'];
     dialect.delimiters = vec!['='];
     dialect.case_sensitive = true;
-    let mut parser = Ini::new_from_defaults(dialect);
+    Ini::new_from_defaults(dialect)
+}
 
+impl Line<'_> {
+    pub fn is_bare_key(&self) -> bool {
+        self.key.len() == self.content.len()
+    }
+
+    /// `None` if it is blank. Nothing but commas is blank too: an empty list would lift the built-in bans.
+    pub fn value(&self) -> Option<String> {
+        let value = parser().read(self.content.to_owned()).ok()?.into_values().flatten().next()?.1?;
+        value.contains(|c: char| c != ',' && !c.is_whitespace()).then_some(value)
+    }
+}
+
+pub(super) fn split<'a>(text: &'a [u8], problems: &mut Vec<Problem>) -> Lines<'a> {
     let mut all = Lines { sections: vec![String::new()], lines: Vec::new() };
     for (line, number) in text.split(|&byte| byte == b'\n').zip(1..) {
-        match parse(&mut parser, line) {
-            Ok(Parsed::Nothing) => {}
-            Ok(Parsed::Header(name)) => all.sections.push(name),
-            Ok(Parsed::Pair(key, value)) => {
-                all.lines.push(Line { number, section: all.sections.len() - 1, key, value })
+        let added = content(line).and_then(|content| {
+            let key = content.split_once('=').map_or(content, |(key, _)| key.trim_end());
+            match content.chars().next() {
+                None => {}
+                Some('=') => return Err(MALFORMED),
+                Some('[') => all.sections.push(header(content).ok_or(MALFORMED)?),
+                Some(_) => all.lines.push(Line { number, section: all.sections.len() - 1, key, content }),
             }
-            Err((what, remedy)) => problems.push(Problem::new([number], what, remedy)),
-        }
+            Ok(())
+        });
+        problems.extend(added.err().map(|(what, remedy)| Problem::new([number], what, remedy)));
         if problems.len() >= MAX_PROBLEMS {
             break;
         }
@@ -53,8 +71,8 @@ pub(super) fn split(text: &[u8], problems: &mut Vec<Problem>) -> Lines {
     all
 }
 
-/// One line at a time, since a whole-file read hides repeated keys and line numbers.
-fn parse(parser: &mut Ini, line: &[u8]) -> Result<Parsed, (&'static str, &'static str)> {
+/// The line without its comment and outer space.
+fn content(line: &[u8]) -> Result<&str, Complaint> {
     let (content, comment) = line.split_at(line.iter().position(|&byte| byte == b'#').unwrap_or(line.len()));
     let content = str::from_utf8(content).ok().filter(|content| !content.contains('\0'));
     let content = content.ok_or(("this is not UTF-8 text; it may be UTF-16", "save the file as UTF-8"))?;
@@ -65,19 +83,11 @@ fn parse(parser: &mut Ini, line: &[u8]) -> Result<Parsed, (&'static str, &'stati
     if content.contains('\r') || hides_a_setting {
         return Err(("a carriage return stands inside the line", "save the file with LF or CRLF line ends"));
     }
-    if content.is_empty() {
-        return Ok(Parsed::Nothing);
-    }
+    Ok(content)
+}
 
-    let malformed = ("this is neither key=value nor [section]", "correct the line, or start it with #");
-    let sections = parser.read(content.to_owned()).map_err(|_| malformed)?;
-    let (name, pairs) = sections.into_iter().max_by_key(|(name, _)| name.len()).ok_or(malformed)?;
-    match pairs.into_iter().next() {
-        Some((key, value)) => Ok(Parsed::Pair(key, value)),
-        // The parser lets text follow the header, where a setting would be lost.
-        None if content.ends_with(']') && !name.is_empty() && !name.contains(['[', ']']) => {
-            Ok(Parsed::Header(name))
-        }
-        None => Err(malformed),
-    }
+fn header(content: &str) -> Option<String> {
+    let name = parser().read(content.to_owned()).ok()?.into_keys().next()?;
+    // The parser lets text follow the header, where a setting would be lost.
+    (content.ends_with(']') && !name.is_empty() && !name.contains(['[', ']'])).then_some(name)
 }

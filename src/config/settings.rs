@@ -3,7 +3,7 @@
 //! A key is known by being asked for, so each is written down once, in `Config::read`.
 
 use super::Problem;
-use super::lines::{self, Line, Lines, MAX_PROBLEMS};
+use super::lines::{self, Line, Lines, MALFORMED, MAX_PROBLEMS};
 use crate::error::Result;
 use std::collections::BTreeMap;
 
@@ -18,10 +18,10 @@ pub struct Setting {
     pub value: String,
 }
 
-pub(super) struct Settings {
+pub(super) struct Settings<'a> {
     sections: Vec<String>,
     /// The lines that nobody has asked for yet, by the length of their key.
-    unclaimed: BTreeMap<usize, Vec<Line>>,
+    unclaimed: BTreeMap<usize, Vec<Line<'a>>>,
     section: &'static str,
     is_on: bool,
     switched_off: Vec<&'static str>,
@@ -34,13 +34,8 @@ fn place(section: &str) -> String {
     if section == TOP { "above the first section".to_owned() } else { format!("under [{section}]") }
 }
 
-/// Nothing but commas is blank too: an empty list would lift the built-in bans.
-fn value_of(line: &Line) -> Option<&str> {
-    line.value.as_deref().filter(|value| value.contains(|c: char| c != ',' && !c.is_whitespace()))
-}
-
-impl Settings {
-    pub fn new(text: &[u8]) -> Self {
+impl<'a> Settings<'a> {
+    pub fn new(text: &'a [u8]) -> Self {
         let mut problems = Vec::new();
         let Lines { sections, lines } = lines::split(text, &mut problems);
         let mut unclaimed = BTreeMap::<_, Vec<_>>::new();
@@ -82,14 +77,14 @@ impl Settings {
         let candidates = self.unclaimed.get_mut(&key.len()).into_iter();
         let is_it = |line: &mut Line| line.key == key && sections[line.section] == section;
         let lines: Vec<_> = candidates.flat_map(|lines| lines.extract_if(.., is_it)).collect();
-        let mut first: Option<(usize, &str, T)> = None;
-        for (number, text) in lines.iter().filter_map(|line| Some((line.number, value_of(line)?))) {
+        let mut first: Option<(usize, String, T)> = None;
+        for (number, text) in lines.iter().filter_map(|line| Some((line.number, line.value()?))) {
             if !self.is_on {
                 self.ignored.push((number, format!("{key} has no effect while [{section}] is switched off")));
                 continue;
             }
             let value =
-                if text.contains('=') { Err(error!("the value has a second \"=\"")) } else { parse(text) };
+                if text.contains('=') { Err(error!("the value has a second \"=\"")) } else { parse(&text) };
             match (value, &first) {
                 (Err(cause), _) => self.refuse([number], format!("{key}: {cause}"), "correct the value"),
                 (Ok(value), None) => first = Some((number, text, value)),
@@ -101,7 +96,7 @@ impl Settings {
                 ),
             }
         }
-        let text = first.as_ref().map_or(default, |(_, text, _)| text);
+        let text = first.as_ref().map_or(default, |(_, text, _)| text.as_str());
         self.known.push(Setting { section, key, value: text.to_owned() });
         first
             .map(|(_, _, value)| value)
@@ -122,11 +117,10 @@ impl Settings {
         }
         let spellings: Vec<_> = self.known.iter().map(|setting| Spelling::of(setting.key)).collect();
         for line in lines.into_values().flatten() {
-            let key = &line.key;
-            if line.value.is_none() && !self.known.iter().any(|setting| setting.key == key) {
-                let what = format!("{key:?} is neither key=value nor [section]");
-                self.refuse([line.number], what, "correct the line, or start it with #");
-            } else if let Some(meant) = value_of(&line).and_then(|_| self.meant_by(&line, &spellings)) {
+            let key = line.key;
+            if line.is_bare_key() && !self.known.iter().any(|setting| setting.key == key) {
+                self.refuse([line.number], MALFORMED.0.to_owned(), MALFORMED.1);
+            } else if let Some(meant) = self.meant_by(&line, &spellings).filter(|_| line.value().is_some()) {
                 let (here, there) = (place(&self.sections[line.section]), place(meant.section));
                 let what = if meant.key == key {
                     format!("{key} has no effect {here}")
@@ -135,13 +129,13 @@ impl Settings {
                 };
                 self.refuse([line.number], what, format!("write it as {} {there}, or delete it", meant.key));
             } else {
-                self.ignored.push((line.number, line.key + " is not used"));
+                self.ignored.push((line.number, [key, " is not used"].concat()));
             }
         }
     }
 
     fn meant_by(&self, line: &Line, spellings: &[Spelling]) -> Option<&Setting> {
-        let (section, spelling) = (self.sections[line.section].as_str(), Spelling::of(&line.key));
+        let (section, spelling) = (self.sections[line.section].as_str(), Spelling::of(line.key));
         let is_near_section =
             |setting: &Setting| Spelling::of(section).distance(&Spelling::of(setting.section)).is_some();
         let is_known_section = || self.known.iter().any(|setting| setting.section == section);
@@ -158,25 +152,26 @@ impl Settings {
     }
 }
 
-struct Spelling {
-    lower_case: String,
-    /// A bit for each byte that occurs. An edit changes at most two, which rules most pairs out cheaply.
-    bytes_used: u128,
+struct Spelling<'a> {
+    text: &'a str,
+    length: usize,
+    /// A bit for each character that occurs. An edit changes at most two, which rules most pairs out cheaply.
+    characters: u64,
 }
 
-impl Spelling {
-    fn of(text: &str) -> Self {
-        let lower_case = text.to_lowercase();
-        Self { bytes_used: lower_case.bytes().fold(0, |bits, byte| bits | 1 << (byte & 127)), lower_case }
+impl<'a> Spelling<'a> {
+    fn of(text: &'a str) -> Self {
+        let characters = text.chars().fold(0, |bits, c| bits | 1 << (c.to_ascii_lowercase() as u32 % 64));
+        Self { text, length: text.chars().count(), characters }
     }
 
-    /// The number of edits from a known word, if they are few enough to be a slip.
-    fn distance(&self, known: &Self) -> Option<usize> {
-        let limit = if known.lower_case.len() < 8 { 1 } else { 2 };
-        let could_be_near = self.lower_case.len().abs_diff(known.lower_case.len()) <= 3 * limit
-            && (self.bytes_used ^ known.bytes_used).count_ones() as usize <= 2 * limit;
-        could_be_near
-            .then(|| strsim::osa_distance(&self.lower_case, &known.lower_case))
-            .filter(|&edits| edits <= limit)
+    /// The number of edits from a known word, in any letter case, if they are few enough to be a slip.
+    #[inline]
+    fn distance(&self, known: &Spelling) -> Option<usize> {
+        let limit = if known.length < 8 { 1 } else { 2 };
+        let could_be_near = self.length.abs_diff(known.length) <= limit
+            && (self.characters ^ known.characters).count_ones() as usize <= 2 * limit;
+        let edits = could_be_near.then(|| strsim::osa_distance(&self.text.to_ascii_lowercase(), known.text));
+        edits.filter(|&edits| edits <= limit)
     }
 }

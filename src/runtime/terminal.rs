@@ -55,28 +55,29 @@ impl Terminal {
 
     /// Copies both ways until the child ends or the caller leaves. The child is gone on return.
     pub fn attend(self, child: &Child) -> Result<()> {
-        let relayed = self.relay(child).context(|| "cannot copy to or from the shell");
-        // Closing our end hangs up.
-        drop(self);
-        let deadline = Instant::now() + GRACE;
-        while !child.has_ended()? {
-            if Instant::now() > deadline {
+        let Self { ours, shells } = self;
+        drop(shells);
+        let relayed =
+            Self::relay(&ours, child).unless(Errno::EIO).context(|| "cannot copy to or from the shell");
+        // EIO: the child has closed the terminal, and so is most likely about to end.
+        if !matches!(relayed, Ok(None)) || !ends_in_time(child)? {
+            // Closing our end hangs up.
+            drop(ours);
+            if !ends_in_time(child)? {
                 kill(child.pid, Signal::SIGKILL).context(|| "cannot kill the shell")?;
-                break;
             }
-            std::thread::sleep(Duration::from_millis(2));
         }
-        relayed
+        relayed.map(drop)
     }
 
-    fn relay(&self, child: &Child) -> Result<()> {
+    fn relay(ours: &PtyMaster, child: &Child) -> Result<()> {
         let (stdin, mut buffer, mut typed) = (io::stdin(), [0; 4096], Vec::new());
         let mut hang_up_at = None;
         while hang_up_at.is_none_or(|deadline| Instant::now() < deadline) {
             let has_ended = child.has_ended()?;
             let wanted =
                 if typed.is_empty() { PollFlags::POLLIN } else { PollFlags::POLLIN | PollFlags::POLLOUT };
-            let mut watched = vec![PollFd::new(self.ours.as_fd(), wanted)];
+            let mut watched = vec![PollFd::new(ours.as_fd(), wanted)];
             watched.extend(
                 (typed.is_empty() && hang_up_at.is_none())
                     .then(|| PollFd::new(stdin.as_fd(), PollFlags::POLLIN)),
@@ -85,7 +86,7 @@ impl Terminal {
                 .unless(Errno::EINTR)?
                 == Some(0);
 
-            match unistd::read(&self.ours, &mut buffer).unless(Errno::EAGAIN)? {
+            match unistd::read(ours, &mut buffer).unless(Errno::EAGAIN)? {
                 Some(length) => {
                     let shown = io::stdout().write_all(&buffer[..length]).and_then(|()| io::stdout().flush());
                     if shown.unless(Errno::EPIPE)?.is_none() {
@@ -105,7 +106,7 @@ impl Terminal {
                 typed.push(END_OF_FILE);
             }
             if !typed.is_empty() {
-                typed.drain(..unistd::write(&self.ours, &typed).unless(Errno::EAGAIN)?.unwrap_or(0));
+                typed.drain(..unistd::write(ours, &typed).unless(Errno::EAGAIN)?.unwrap_or(0));
             }
             // What the shell left running may go on printing.
             if has_ended {
@@ -114,4 +115,15 @@ impl Terminal {
         }
         Ok(())
     }
+}
+
+fn ends_in_time(child: &Child) -> Result<bool> {
+    let start = Instant::now();
+    while !child.has_ended()? {
+        if start.elapsed() > GRACE {
+            return Ok(false);
+        }
+        std::thread::sleep(start.elapsed() / 4);
+    }
+    Ok(true)
 }

@@ -24,6 +24,7 @@ mod config;
 mod delete;
 mod devices;
 mod directories;
+mod example_agent;
 mod faults;
 mod launch;
 mod list_and_sysfs;
