@@ -23,8 +23,8 @@ install_packages() {
     else
         printf '#!/bin/sh\nexit 101\n' | as_root install /dev/stdin "$policy"
     fi
-    as_root env DEBIAN_FRONTEND=noninteractive apt-get -qq install --no-install-recommends "${missing[@]}" \
-        >/dev/null || status=$?
+    as_root env DEBIAN_FRONTEND=noninteractive NEEDRESTART_SUSPEND=1 \
+        apt-get -qq install --no-install-recommends "${missing[@]}" >/dev/null || status=$?
     [[ -z $policy ]] || as_root rm "$policy"
     return "$status"
 }

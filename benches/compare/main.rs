@@ -11,8 +11,8 @@ mod node;
 mod sandbox;
 
 use cases::{Case, Original};
-use node::{Node, ORIGINAL};
-use sandbox::{CgroupVersion, EXECUTOR};
+use node::{Node, ORIGINAL, OURS};
+use sandbox::CgroupVersion;
 use std::collections::BTreeMap;
 use std::path::Path;
 
@@ -54,7 +54,7 @@ fn measure(case: &Case, original: &Path) -> [Option<f64>; 2] {
     for round in 0..=case.rounds {
         for side in [round % 2, 1 - round % 2] {
             if side == 1 || matches!(case.original, Original::Same) {
-                let sample = (case.sample)(&node, [ORIGINAL, EXECUTOR][side]);
+                let sample = (case.sample)(&node, [ORIGINAL, OURS][side]);
                 samples[side].extend((round > 0).then_some(sample));
             }
         }

@@ -1,6 +1,6 @@
-//! A node with both executors installed, whose disks are on a real file system.
+//! A node with both executors installed, whose programs and disks are on a real file system.
 
-use crate::sandbox::{CgroupVersion, NM_GID, NM_UID, Sandbox};
+use crate::sandbox::{CgroupVersion, EXECUTOR, NM_GID, NM_UID, Sandbox};
 use nix::unistd::{setgroups, setresgid, setresuid};
 use std::cell::Cell;
 use std::fs::{self, Permissions};
@@ -9,7 +9,8 @@ use std::path::Path;
 use std::process::Command;
 use std::time::Instant;
 
-pub const ORIGINAL: &str = "/run/sandbox/bin/original";
+pub const ORIGINAL: &str = "/run/sandbox/disks/bin/original";
+pub const OURS: &str = "/run/sandbox/disks/bin/container-executor";
 pub const DISKS: &str = "/run/sandbox/disks";
 pub const ALICE: u32 = 59001;
 
@@ -29,13 +30,16 @@ impl Node {
         let original = fs::read(original).expect("the C executor");
         let sandbox = Sandbox::new(Path::new(env!("CARGO_BIN_EXE_container-executor")), version).unwrap();
         sandbox.configure(config).unwrap();
-        write(ORIGINAL, original, 0, 0o6050);
 
         let scratch = format!("/var/tmp/container-executor-bench-{}", std::process::id());
         fs::create_dir(&scratch).unwrap();
         fs::create_dir(DISKS).unwrap();
         nix::mount::mount(Some(&*scratch), DISKS, None::<&str>, nix::mount::MsFlags::MS_BIND, None::<&str>)
             .unwrap();
+        directory(&format!("{DISKS}/bin"), 0);
+        std::os::unix::fs::symlink("../etc", format!("{DISKS}/etc")).unwrap();
+        write(ORIGINAL, original, 0, 0o6050);
+        write(OURS, fs::read(EXECUTOR).unwrap(), 0, 0o6050);
         directory(&format!("{DISKS}/private"), NM_UID);
         Self { sandbox, scratch, count: Cell::new(0) }
     }

@@ -15,6 +15,8 @@ pub const EXAMPLE_CONFIG: &str = include_str!("../../c-e.cfg.example");
 const EXECUTOR: &str = "container-executor";
 const PREVIOUS: &str = "container-executor.previous";
 const SET_IDS: u32 = 0o6000;
+/// The sticky bit, which means nothing else on a file.
+const WAS_NOT_SETUID: u32 = 0o1000;
 const MAX_BINARY_BYTES: usize = 256 << 20;
 
 pub fn install(home: &Path, group: Option<&str>, source: &Path) -> Result<()> {
@@ -58,7 +60,8 @@ pub fn install(home: &Path, group: Option<&str>, source: &Path) -> Result<()> {
     let bin = make_dirs(&bin_path)?;
     // A repeated install must not push the real previous binary out.
     if let Some((old, stat)) = read(&bin_path.join(EXECUTOR)).if_exists()?.filter(|(old, _)| *old != binary) {
-        put(&bin, PREVIOUS.as_ref(), &old, (stat.st_uid, stat.st_gid), stat.st_mode & 0o777)?;
+        let mark = if stat.st_mode & libc::S_ISUID == 0 { WAS_NOT_SETUID } else { 0 };
+        put(&bin, PREVIOUS.as_ref(), &old, (stat.st_uid, stat.st_gid), stat.st_mode & 0o777 | mark)?;
         report::print([format!(
             "Kept the previous binary, without setuid, as {}.",
             bin_path.join(PREVIOUS).display()
@@ -78,7 +81,7 @@ pub fn roll_back(home: &Path) -> Result<()> {
     let (binary, stat) =
         read(&bin.path.join(PREVIOUS)).context(|| "there is no previous binary to go back to")?;
     // One that others could have changed, or may run, cannot have been a working setuid executor.
-    let was_setuid = stat.st_uid == 0 && stat.st_mode & 0o023 == 0;
+    let was_setuid = stat.st_uid == 0 && stat.st_mode & (WAS_NOT_SETUID | 0o023) == 0;
     let mode = stat.st_mode & 0o777 | if was_setuid { SET_IDS } else { 0 };
     put(&bin, EXECUTOR.as_ref(), &binary, (stat.st_uid, stat.st_gid), mode)?;
     bin.remove_file(PREVIOUS)?;

@@ -24,6 +24,8 @@ use std::fs::File;
 use std::io::{Read, Write};
 use std::os::fd::AsFd;
 
+/// For kernels before 5.14, whose v2 cgroups have no private file.
+const LOCK_IN_RUN: &str = "container-executor.lock";
 /// Runtimes nest a level or two below a container's cgroup.
 const MAX_NESTING: usize = 32;
 
@@ -120,11 +122,13 @@ impl Cgroup {
         result.context(|| format!("cannot write {name:?} of {}", self.dir.path.display()))
     }
 
-    /// Serialises callers until the result is dropped. It locks `private_file` where the kernel has
-    /// one, since a job can open the directory itself and hold that lock for ever.
+    /// Serialises callers until the result is dropped. It locks a file that a job cannot open, since
+    /// a job could hold a lock on the directory for ever.
     fn lock(&self, private_file: &str) -> Result<nix::fcntl::Flock<File>> {
         let file = self.open(private_file, OFlag::O_WRONLY).if_exists()?;
-        let file = file.map_or_else(|| self.open(".", OFlag::O_RDONLY), Ok)?;
+        let shared_file =
+            || Dir::open("/run".as_ref())?.open_file(LOCK_IN_RUN, OFlag::O_WRONLY | OFlag::O_CREAT, 0o600);
+        let file = file.map_or_else(shared_file, Ok)?;
         let locked = nix::fcntl::Flock::lock(file, nix::fcntl::FlockArg::LockExclusive);
         locked.map_err(|(_, errno)| errno).context(|| format!("cannot lock {}", self.dir.path.display()))
     }

@@ -2,7 +2,7 @@
 
 use super::{require_docker, require_feature, text, usage};
 use crate::config::Config;
-use crate::container::job::{Job, Placement};
+use crate::container::job::{Job, MAX_DISKS, Placement};
 use crate::container::{delete, launch, localize, sysfs};
 use crate::error::{Context, Error, Exit, Result};
 use crate::names::{AbsolutePath, Component, is_number, number};
@@ -11,9 +11,6 @@ use nix::unistd::Pid;
 use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
-
-/// Each costs a few open descriptors.
-const MAX_LIST_ITEMS: usize = 512;
 
 #[derive(Debug, PartialEq)]
 pub struct RunAs {
@@ -93,10 +90,8 @@ fn absolute(argument: &OsStr) -> Result<AbsolutePath> {
 fn items(list: &[u8]) -> Result<Vec<&OsStr>> {
     let items = list.split(|&byte| byte == b'%').filter(|item| !item.is_empty());
     match items.map(OsStr::from_bytes).collect::<Vec<_>>() {
-        items if (1..=MAX_LIST_ITEMS).contains(&items.len()) => Ok(items),
-        items => {
-            Err(usage(format_args!("a list has {} items, and must have 1 to {MAX_LIST_ITEMS}", items.len())))
-        }
+        items if (1..=MAX_DISKS).contains(&items.len()) => Ok(items),
+        items => Err(usage(format_args!("a list has {} items, and must have 1 to {MAX_DISKS}", items.len()))),
     }
 }
 

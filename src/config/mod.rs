@@ -271,7 +271,8 @@ impl Docker {
             privileged_registries: words(settings, "docker.privileged-containers.registries"),
             privileged: settings.flag("docker.privileged-containers.enabled"),
             host_pid_namespace: settings.flag("docker.host-pid-namespace.enabled"),
-            no_new_privileges: settings.flag("docker.no-new-privileges.enabled"),
+            // Without it, a setuid program in the image lets a job leave a root-owned one on the node.
+            no_new_privileges: settings.get("docker.no-new-privileges.enabled", "true", boolean)?,
             service_mode: settings.flag("docker.service-mode.enabled"),
             networks: words(settings, "docker.allowed.networks").unwrap_or_default(),
             capabilities: words(settings, "docker.allowed.capabilities").unwrap_or_default(),

@@ -126,6 +126,16 @@ impl<'a> Membership<'a> {
         let cgroup = self
             .in_tree_of(&mount.0)
             .ok_or_else(|| error!("the container has no {} cgroup", controller.name()))?;
+        // Below a cgroup of its own making, the agent could move the job out from under the rules.
+        if cgroup.version == Version::V2 {
+            let expected = config.cgroups.hierarchy.to_path().join(self.container);
+            let is_in_place = mount.0.dir.has(&expected)?;
+            ensure!(
+                is_in_place,
+                "{} is not directly in the config's yarn-hierarchy",
+                cgroup.dir.path.display()
+            );
+        }
         cgroup.require(controller).map(|()| cgroup)
     }
 

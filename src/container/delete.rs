@@ -17,13 +17,15 @@ pub enum Request {
 }
 
 pub fn run(request: &Request, user: &RunAsUser, caller: &Caller) -> Result<()> {
+    // The disks themselves may be linked by any administrator's account.
+    let trusts = |owner| owner != user.uid.as_raw() || caller.trusts(owner);
     match request {
-        Request::Paths(paths) => user.assume().and_then(|()| for_each(paths, caller, tree::remove)),
+        Request::Paths(paths) => user.assume().and_then(|()| for_each(paths, &trusts, tree::remove)),
         Request::Bases(bases) => {
             let emptied =
-                subprocess::in_child(|| user.assume().and_then(|()| for_each(bases, caller, tree::empty)));
+                subprocess::in_child(|| user.assume().and_then(|()| for_each(bases, &trusts, tree::empty)));
             let remove = |base| {
-                let remove = || at(base, caller, tree::remove_entry);
+                let remove = || at(base, &trusts, tree::remove_entry);
                 caller.act(remove).or_else(|error| caller.act_as(user, remove).map_err(|_| error))
             };
             emptied.and(first_failure(bases.iter().map(|base| remove(base))))
@@ -33,8 +35,8 @@ pub fn run(request: &Request, user: &RunAsUser, caller: &Caller) -> Result<()> {
 
 type Action = fn(&Dir, &OsStr) -> Result<()>;
 
-fn for_each(paths: &[PathBuf], caller: &Caller, action: Action) -> Result<()> {
-    first_failure(paths.iter().map(|path| at(path, caller, action)))
+fn for_each(paths: &[PathBuf], trusts: &dyn Fn(u32) -> bool, action: Action) -> Result<()> {
+    first_failure(paths.iter().map(|path| at(path, trusts, action)))
 }
 
 /// Goes on past a failure.
@@ -46,10 +48,10 @@ fn first_failure(results: impl Iterator<Item = Result<()>>) -> Result<()> {
 }
 
 /// A link that a job has put on the way is not followed, since it could lead to anything of the user's.
-fn at(path: &Path, caller: &Caller, action: Action) -> Result<()> {
+fn at(path: &Path, trusts: &dyn Fn(u32) -> bool, action: Action) -> Result<()> {
     let (parent, name) =
         path.parent().zip(path.file_name()).ok_or_else(|| error!("{path:?} names no directory entry"))?;
-    let parent = walk::trusting_links_of(parent, |owner| caller.trusts(owner));
+    let parent = walk::trusting_links_of(parent, trusts);
     let parent = parent.if_exists().context(|| format!("cannot delete {}", path.display()))?;
     parent.map_or(Ok(()), |parent| action(&parent.into_dir(), name))
 }

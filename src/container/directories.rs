@@ -5,11 +5,10 @@
 
 use super::job::Placement;
 use crate::error::{Context, Error, Exit, Result};
-use crate::files::Dir;
+use crate::files::{self, Dir};
 use crate::identity::{Caller, Credentials};
 use crate::names::{AbsolutePath, Component};
 use crate::report;
-use nix::sys::stat::FileStat;
 use std::path::Path;
 
 /// The NodeManager's group may list it. The setgid bit passes that group on to all below.
@@ -20,7 +19,7 @@ pub const SEARCHABLE: u32 = 0o710;
 /// `usercache/<owner>` in each local directory, which root has handed to the user, or why it could not.
 pub struct UserDirs(pub Vec<Result<Dir>>);
 
-fn owned_by_caller(dir: Dir, caller: &Caller) -> Result<(Dir, FileStat)> {
+fn owned_by_caller(dir: Dir, caller: &Caller) -> Result<Dir> {
     let stat = dir.stat()?;
     let (path, owner) = (dir.path.display(), stat.st_uid);
     ensure!(
@@ -28,23 +27,20 @@ fn owned_by_caller(dir: Dir, caller: &Caller) -> Result<(Dir, FileStat)> {
         "{path} is owned by uid {owner}, not by the NodeManager ({})",
         caller.uid
     );
-    Ok((dir, stat))
+    Ok(dir)
 }
 
 /// Repeatable, so that simultaneous first launches of one user do not get in each other's way.
 fn claim(parent: Dir, name: &Component, user: &Credentials, caller: &Caller) -> Result<Dir> {
-    let (parent, parent_stat) = owned_by_caller(parent, caller)?;
+    let parent = owned_by_caller(parent, caller)?;
     let (dir, _) = parent.child_or_make(name, LISTABLE)?;
     let stat = dir.stat()?;
-    if (stat.st_uid, stat.st_gid) != (user.uid.as_raw(), caller.group.as_raw()) {
-        ensure!(
-            stat.st_dev == parent_stat.st_dev,
-            "{} is a mount point with another owner",
-            dir.path.display()
-        );
+    if (stat.st_uid, stat.st_gid, stat.st_mode & 0o7777)
+        != (user.uid.as_raw(), caller.group.as_raw(), SETGID | LISTABLE)
+    {
+        let is_mount = files::is_mount_point(&parent, &dir).context(|| dir.path.display())?;
+        ensure!(!is_mount, "{} is a mount point with another owner or mode", dir.path.display());
         dir.set_owner(".", user.uid, caller.group)?;
-    }
-    if stat.st_mode & 0o7777 != SETGID | LISTABLE {
         dir.set_mode(SETGID | LISTABLE)?;
     }
     Ok(dir)
@@ -78,7 +74,7 @@ impl UserDirs {
     /// Runs as root. Links are followed in the disks' own paths only.
     pub fn claim(placement: &Placement, user: &Credentials, caller: &Caller) -> Self {
         let user_dir = |disk: &AbsolutePath| {
-            let (disk, _) = owned_by_caller(Dir::open(disk)?, caller)?;
+            let disk = owned_by_caller(Dir::open(disk)?, caller)?;
             claim(disk.child("usercache")?, &placement.owner, user, caller)
         };
         Self(placement.local_dirs.iter().map(|disk| user_dir(disk).exit(Exit::USER_DIR)).collect())

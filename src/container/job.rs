@@ -3,6 +3,9 @@
 use crate::names::{AbsolutePath, Component};
 use std::path::PathBuf;
 
+/// Each costs a few open descriptors.
+pub const MAX_DISKS: usize = 512;
+
 /// Names a container's directories on every disk.
 #[derive(Debug, PartialEq)]
 pub struct Placement {

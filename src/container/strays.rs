@@ -6,13 +6,16 @@
 use super::cgroups::Membership;
 use crate::error::{Context, Result};
 use crate::subprocess;
+use crate::sys::process;
 use nix::errno::Errno;
-use nix::sys::signal::{Signal, kill};
 use nix::sys::stat::futimens;
 use nix::sys::time::TimeSpec;
 use nix::unistd::{Pid, getpgid};
+use std::collections::BTreeSet;
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
+/// Each takes a descriptor.
+const KILLS_PER_ROUND: usize = 512;
 const FIRST_PAUSE: Duration = Duration::from_micros(250);
 const LONGEST_PAUSE: Duration = Duration::from_millis(500);
 
@@ -68,7 +71,7 @@ impl<'a> Sweeper<'a> {
 
     fn sweep(&self, group: Pid) -> Result<Remaining> {
         let cgroups = self.membership.cgroups();
-        let processes = cgroups.iter().map(|cgroup| cgroup.processes()).collect::<Result<Vec<_>>>()?.concat();
+        let processes = self.processes()?;
         // Read after the processes: a relaunch marks the cgroups before it enters them.
         for cgroup in &cgroups {
             let stat = cgroup.dir.stat()?;
@@ -80,17 +83,26 @@ impl<'a> Sweeper<'a> {
             let removed = self.membership.remove_ours().unless(Errno::EBUSY)?;
             return Ok(removed.map_or(Remaining::Dying, |()| Remaining::Nothing));
         }
-        let mut remaining = Remaining::Living;
-        for pid in processes {
-            match getpgid(Some(pid)) {
-                Ok(its_group) if its_group == group || !self.kills_strays => continue,
-                Ok(_) => kill(pid, Signal::SIGKILL)
-                    .unless(Errno::ESRCH)
-                    .context(|| format!("cannot kill {pid}"))?,
-                Err(_) => None,
-            };
-            remaining = Remaining::Dying;
+        let is_stray = |pid: &Pid| self.kills_strays && getpgid(Some(*pid)) != Ok(group);
+        let strays: Vec<_> = processes.into_iter().filter(is_stray).take(KILLS_PER_ROUND).collect();
+        if strays.is_empty() {
+            return Ok(Remaining::Living);
         }
-        Ok(remaining)
+        // This also catches one that forks and exits faster than we can list it.
+        if process::signal_group(group, 0) == Err(Errno::ESRCH) {
+            cgroups.iter().try_for_each(|cgroup| cgroup.write("cgroup.kill", 1).if_exists().map(drop))?;
+        }
+        // A pid that is still listed once it is held has not passed to a stranger.
+        let held: Vec<_> = strays.into_iter().map(process::Handle::of).collect();
+        let listed = self.processes()?;
+        for stray in held.iter().filter(|stray| listed.contains(&stray.pid)) {
+            stray.kill().unless(Errno::ESRCH).context(|| format!("cannot kill {}", stray.pid))?;
+        }
+        Ok(Remaining::Dying)
+    }
+
+    fn processes(&self) -> Result<BTreeSet<Pid>> {
+        let lists = self.membership.cgroups().into_iter().map(|cgroup| cgroup.processes());
+        Ok(lists.collect::<Result<Vec<_>>>()?.into_iter().flatten().collect())
     }
 }

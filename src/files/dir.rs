@@ -3,7 +3,7 @@
 use crate::error::{Context, Result};
 use nix::dir::Type;
 use nix::errno::Errno;
-use nix::fcntl::{AT_FDCWD, AtFlags, OFlag, openat};
+use nix::fcntl::{AtFlags, OFlag, openat};
 use nix::sys::stat::{FileStat, Mode, fchmod, fstat, mkdirat};
 use nix::unistd::{self, AccessFlags, Gid, Uid, UnlinkatFlags};
 use std::ffi::{OsStr, OsString};
@@ -48,7 +48,7 @@ fn draft_name(name: &Path) -> OsString {
 impl Dir {
     /// The one place where links are followed.
     pub fn open(path: &Path) -> Result<Self> {
-        let fd = openat(AT_FDCWD, path, OFlag::O_DIRECTORY | OFlag::O_CLOEXEC, Mode::empty());
+        let fd = super::walk::open_in_our_namespace(path, OFlag::O_DIRECTORY);
         Ok(Self::new(fd.context(|| format!("cannot open {}", path.display()))?, path.to_owned()))
     }
 

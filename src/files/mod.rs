@@ -7,6 +7,7 @@ pub mod walk;
 pub use dir::{Dir, Entry};
 
 use crate::error::{Context, Result};
+use nix::errno::Errno;
 use nix::fcntl::{AT_FDCWD, OFlag};
 use nix::sys::stat::{FileStat, Mode, SFlag, fstat};
 use std::fs::File;
@@ -24,6 +25,16 @@ pub fn is_same_file(one: &FileStat, other: &FileStat) -> bool {
 
 pub fn is_writable_by_others(stat: &FileStat) -> bool {
     stat.st_mode & 0o022 != 0
+}
+
+/// Unlike a comparison of device numbers, this also finds bind mounts.
+pub fn is_mount_point(parent: impl AsFd, child: impl AsFd) -> nix::Result<bool> {
+    // Renaming `.` always fails, and with EXDEV exactly when the mounts differ.
+    match nix::fcntl::renameat(parent, ".", child, ".") {
+        Err(Errno::EXDEV) => Ok(true),
+        Err(Errno::EBUSY) | Ok(()) => Ok(false),
+        Err(errno) => Err(errno),
+    }
 }
 
 /// A path to the very file that `fd` holds, for calls that take no descriptor.

@@ -1,17 +1,17 @@
 //! Empties a directory tree of any depth, without following a link or entering a mount.
 
 use super::dir::{AS_DIRECTORY, read_entries};
-use super::{Dir, Entry, descriptor_path, is_same_file};
+use super::{Dir, Entry, descriptor_path, is_mount_point, is_same_file};
 use crate::error::{Context, Error, Result};
 use nix::errno::Errno;
-use nix::fcntl::{OFlag, openat, renameat};
+use nix::fcntl::{OFlag, openat};
 use nix::sys::stat::{FchmodatFlags, FileStat, Mode, fchmodat, fstat};
 use nix::unistd::{UnlinkatFlags, unlinkat};
 use std::cmp::Reverse;
 use std::ffi::{OsStr, OsString};
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::path::PathBuf;
-use std::sync::atomic::{AtomicIsize, Ordering::Relaxed};
+use std::sync::atomic::{AtomicIsize, AtomicUsize, Ordering::Relaxed};
 use std::sync::{LazyLock, Mutex};
 use std::thread::{self, Scope, ScopedJoinHandle};
 
@@ -20,7 +20,10 @@ const OPEN_LEVELS: usize = 16;
 /// Entries removed between two offers of work to another thread. Small trees never start one.
 const BATCH: usize = 64;
 const MAX_THREADS: usize = 4;
+/// Counts those that wait for others too, since each holds descriptors.
+const MAX_HELPERS: usize = 16;
 
+static HELPERS: AtomicUsize = AtomicUsize::new(0);
 static IDLE_THREADS: LazyLock<AtomicIsize> = LazyLock::new(|| {
     AtomicIsize::new(
         thread::available_parallelism().map_or(1, |cores| cores.get().min(MAX_THREADS)) as isize - 1,
@@ -73,15 +76,10 @@ pub fn remove(parent: &Dir, name: &OsStr) -> Result<()> {
 }
 
 fn refuse_mount(parent: BorrowedFd, child: &OwnedFd, name: &OsStr) -> Result<()> {
-    // Renaming `.` always fails, and with EXDEV exactly when the mounts differ.
-    // Unlike a comparison of device numbers, that also finds bind mounts.
-    let is_mount = match renameat(parent, ".", child, ".") {
-        Err(Errno::EXDEV) => true,
-        Err(Errno::EBUSY) | Ok(()) => false,
-        // That test needs search permission. This one needs to write to the parent.
-        Err(Errno::EACCES) => unlinkat(parent, name, UnlinkatFlags::RemoveDir) == Err(Errno::EBUSY),
-        Err(errno) => return Err(errno.into()),
-    };
+    // That test needs search permission. The other needs to write to the parent.
+    let is_mount = is_mount_point(parent, child).unless(Errno::EACCES)?;
+    let is_mount =
+        is_mount.unwrap_or_else(|| unlinkat(parent, name, UnlinkatFlags::RemoveDir) == Err(Errno::EBUSY));
     ensure!(!is_mount, "it is a mount point");
     Ok(())
 }
@@ -190,7 +188,7 @@ impl Remover<'_, '_> {
 
     /// Gives half of the highest open directory that has much left to an idle thread.
     fn share_work(&mut self) {
-        if IDLE_THREADS.load(Relaxed) <= 0 {
+        if IDLE_THREADS.load(Relaxed) <= 0 || HELPERS.load(Relaxed) >= MAX_HELPERS {
             return;
         }
         let is_worth_sharing = |level: &Level| {
@@ -218,9 +216,11 @@ impl Remover<'_, '_> {
                 helpers: vec![],
             };
             Remover { levels: vec![top], scope, failures }.run();
+            HELPERS.fetch_sub(1, Relaxed);
             IDLE_THREADS.fetch_add(1, Relaxed);
         };
         IDLE_THREADS.fetch_sub(1, Relaxed);
+        HELPERS.fetch_add(1, Relaxed);
         if let Ok(helper) = thread::Builder::new().spawn_scoped(scope, help) {
             let _ = sender.send(level.pending.drain(..level.pending.len() / 2).collect());
             level.helpers.push(helper);

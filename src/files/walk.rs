@@ -3,7 +3,7 @@
 use super::{Dir, is_writable_by_others, kind};
 use crate::error::{Context, Result};
 use nix::errno::Errno;
-use nix::fcntl::{self, OFlag};
+use nix::fcntl::{self, OFlag, OpenHow, ResolveFlag};
 use nix::sys::stat::{FileStat, Mode, SFlag, fstat};
 use std::os::fd::{AsFd, OwnedFd};
 use std::path::{Component, Path, PathBuf};
@@ -67,6 +67,25 @@ pub fn resolve(path: &Path, mut judge: impl FnMut(&Node, &Node) -> Result<()>) -
         return Ok(current);
     }
     Err(Errno::ELOOP).context(|| path.display())
+}
+
+/// Follows links, but not those in /proc that lead into another process's mount namespace. In one
+/// of its own making, the caller could have any file appear in a directory that passes our checks.
+pub fn open_in_our_namespace(path: &Path, flags: OFlag) -> Result<OwnedFd> {
+    let (path, flags) = (std::path::absolute(path)?, flags | OFlag::O_CLOEXEC);
+    let how = OpenHow::new().flags(flags).resolve(ResolveFlag::RESOLVE_NO_MAGICLINKS);
+    match fcntl::openat2(fcntl::AT_FDCWD, &path, how) {
+        // Before Linux 5.6. The walk reads such a link as the text of a path.
+        Err(Errno::ENOSYS) => {
+            let node = resolve(&path, |_, _| Ok(()))?;
+            if flags.contains(OFlag::O_PATH) {
+                Ok(node.fd)
+            } else {
+                Ok(fcntl::openat(&node.fd, ".", flags, Mode::empty())?)
+            }
+        }
+        result => Ok(result?),
+    }
 }
 
 /// Follows only links that lie in a trusted owner's directory and have a trusted owner.

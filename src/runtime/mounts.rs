@@ -4,7 +4,7 @@ use crate::config::Runtime;
 use crate::config::values::Allowed;
 use crate::container::job::Placement;
 use crate::error::Result;
-use crate::names::{AbsolutePath, is_word};
+use crate::names::{AbsolutePath, is_number, is_word};
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
@@ -86,13 +86,17 @@ impl<'a> MountPolicy<'a> {
         }
 
         // Sites list their whole disks, so those lists cannot keep one job out of another's files.
-        let steps: Vec<_> = source.iter().collect();
+        let steps: Vec<_> = source.iter().map(|step| step.to_string_lossy()).collect();
+        // The NodeManager adds _DEL_ and a time to what it is about to delete.
         let after = |name: &str| {
-            steps.iter().position(|step| *step == name).map(|index| steps.get(index + 1).copied())
+            let is_it = |step: &str| {
+                step.strip_prefix(name).is_some_and(|rest| rest.is_empty() || rest.starts_with("_DEL_"))
+            };
+            steps.iter().position(|step| is_it(step)).map(|index| steps.get(index + 1))
         };
         ensure!(after("nmPrivate").is_none(), "the mount source {shown} is inside nmPrivate");
         let is_own_cache =
-            after("usercache").is_none_or(|user| user.is_some_and(|user| user == &*self.placement.owner));
+            after("usercache").is_none_or(|user| user.is_some_and(|user| *user == *self.placement.owner));
         ensure!(is_own_cache, "the mount source {shown} has another user's cache");
         ensure!(
             !self.local_dirs.iter().any(|dir| dir.starts_with(source)),
@@ -101,8 +105,13 @@ impl<'a> MountPolicy<'a> {
         let mut in_logs = self.log_dirs.iter().filter_map(|dir| source.strip_prefix(dir).ok());
         let is_own_log = in_logs.all(|below| below.starts_with(&self.placement.application))
             && !self.log_dirs.iter().any(|dir| dir.starts_with(source));
+        // The call does not name the disks that the NodeManager has marked bad.
+        let is_application =
+            |step: &str| step.strip_prefix("application_").is_some_and(|rest| rest.split('_').all(is_number));
+        let is_anothers =
+            steps.iter().any(|step| is_application(step) && *step != *self.placement.application);
         ensure!(
-            is_own_log || self.is_in_local_dir(source),
+            is_own_log && !is_anothers || self.is_in_local_dir(source),
             "the mount source {shown} has another application's logs"
         );
 

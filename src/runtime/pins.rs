@@ -13,9 +13,9 @@ use crate::files::{self, Dir, descriptor_path, walk};
 use crate::report;
 use crate::sys::mounts::make_tree_read_only;
 use nix::errno::Errno;
-use nix::fcntl::{OFlag, open, openat};
+use nix::fcntl::{AtFlags, OFlag, openat};
 use nix::mount::{MsFlags, mount};
-use nix::sys::stat::{FileStat, Mode, SFlag, fstat};
+use nix::sys::stat::{FileStat, Mode, SFlag, fstat, fstatat};
 use std::os::fd::{AsFd, OwnedFd};
 use std::path::{Path, PathBuf};
 
@@ -41,6 +41,7 @@ pub fn existing_run_root(runtime: &Runtime) -> Result<Option<Dir>> {
 pub struct Sources<'a> {
     policy: MountPolicy<'a>,
     devices: AdminPolicy,
+    caller: u32,
     placement: &'a Placement,
 }
 
@@ -65,7 +66,12 @@ impl<'a> Sources<'a> {
         }
         let policy =
             MountPolicy::new(&runtimes, &session.own_files, placement, |path| path.canonicalize().ok());
-        Ok(Self { policy, devices: AdminPolicy::resolve(config, &ThisMachine::default())?, placement })
+        Ok(Self {
+            policy,
+            devices: AdminPolicy::resolve(config, &ThisMachine::default())?,
+            caller: session.caller.uid.as_raw(),
+            placement,
+        })
     }
 
     pub fn check_device(&self, path: &Path, device: Target) -> Result<()> {
@@ -79,6 +85,10 @@ impl<'a> Sources<'a> {
     pub fn open(&self, bind: &Bind) -> Result<Checked> {
         let (fd, real_path) = hold(&bind.source)?;
         self.policy.check(&real_path, bind.is_writable)?;
+        // The call does not name the disks that the NodeManager has marked bad.
+        let is_a_disk = fstatat(&fd, "nmPrivate", AtFlags::AT_SYMLINK_NOFOLLOW)
+            .is_ok_and(|stat| stat.st_uid == self.caller);
+        ensure!(!is_a_disk, "the mount source {} has nmPrivate and other users' caches", bind.source);
         let stat = fstat(&fd).context(|| bind.source.display())?;
         Target::of_node(&stat).map_or(Ok(()), |device| self.check_device(&bind.source, device))?;
         Ok(Checked { fd, stat })
@@ -104,7 +114,7 @@ impl<'a> Sources<'a> {
 
 /// The kernel tells where the descriptor really is, whatever was renamed on the way there.
 fn hold(path: &Path) -> Result<(OwnedFd, PathBuf)> {
-    let fd = open(path, OFlag::O_PATH | OFlag::O_CLOEXEC, Mode::empty());
+    let fd = walk::open_in_our_namespace(path, OFlag::O_PATH);
     let fd = fd.context(|| format!("cannot open the mount source {}", path.display()))?;
     let real_path =
         descriptor_path(&fd).read_link().context(|| format!("cannot resolve {}", path.display()))?;

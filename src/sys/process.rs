@@ -4,7 +4,7 @@ use nix::errno::Errno;
 use nix::unistd::{self, ForkResult, Pid};
 use std::convert::Infallible;
 use std::ffi::{CString, OsStr, OsString};
-use std::os::fd::{AsRawFd, BorrowedFd};
+use std::os::fd::{AsRawFd, BorrowedFd, OwnedFd};
 use std::os::unix::ffi::OsStrExt;
 
 /// `struct clone_args` as of Linux 5.7.
@@ -60,6 +60,34 @@ pub(crate) fn wait(child: Pid) -> nix::Result<u8> {
 pub(crate) fn signal_group(group: Pid, signal: i32) -> nix::Result<()> {
     // SAFETY: killpg takes no pointer.
     Errno::result(unsafe { libc::killpg(group.as_raw(), signal) }).map(drop)
+}
+
+/// Goes on meaning one process after its pid is reused. Before Linux 5.3 it is only the pid.
+pub(crate) struct Handle {
+    pub pid: Pid,
+    fd: nix::Result<OwnedFd>,
+}
+
+impl Handle {
+    pub fn of(pid: Pid) -> Self {
+        // SAFETY: pidfd_open takes no pointer, and its result is a new descriptor.
+        let fd = unsafe { super::new_descriptor(libc::syscall(libc::SYS_pidfd_open, pid.as_raw(), 0)) };
+        Self { pid, fd }
+    }
+
+    pub fn kill(&self) -> nix::Result<()> {
+        match &self.fd {
+            Ok(fd) => {
+                let (fd, no_details) = (fd.as_raw_fd(), std::ptr::null::<u8>());
+                // SAFETY: the only pointer may be null.
+                let sent =
+                    unsafe { libc::syscall(libc::SYS_pidfd_send_signal, fd, libc::SIGKILL, no_details, 0) };
+                Errno::result(sent).map(drop)
+            }
+            Err(Errno::ESRCH) => Ok(()),
+            Err(_) => nix::sys::signal::kill(self.pid, nix::sys::signal::SIGKILL),
+        }
+    }
 }
 
 /// Unlike std's, leaves SIGPIPE ignored, as jobs have always had it. A script without `#!` runs under `sh`.

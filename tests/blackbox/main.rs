@@ -26,6 +26,7 @@ mod devices;
 mod directories;
 mod example_agent;
 mod faults;
+mod foreign_mounts;
 mod launch;
 mod list_and_sysfs;
 mod localize;

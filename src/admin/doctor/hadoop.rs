@@ -68,7 +68,8 @@ fn check_identity(node: &Node, site: &YarnSite, findings: &mut Findings) {
     let (key, ours) = (format!("{CGROUPS}.hierarchy"), node.config.cgroups.hierarchy.to_path());
     let theirs = site.get(&key).unwrap_or("/hadoop-yarn".to_owned());
     let differs = HierarchyName::parse(&theirs).ok().is_none_or(|name| name != node.config.cgroups.hierarchy);
-    if differs && (has_device_plugin(site) || !super::cgroups::needed_by_config(node.config).is_empty()) {
+    let is_used = node.config.features.terminal || has_device_plugin(site);
+    if differs && (is_used || !super::cgroups::needed_by_config(node.config).is_empty()) {
         let problem = format!(
             "the cgroup hierarchy is {theirs} in yarn-site.xml and /{} in the config",
             ours.display()

@@ -140,10 +140,12 @@ impl Accepted<'_> {
             outcome
         });
 
-        // The NodeManager removes only a container that exists.
+        // The NodeManager removes only a container that exists. A general failure is a daemon lost later on.
         if self.plan.removes_at_end {
             super::remove_container(id, self.config).unwrap_or_else(report::warn);
-        } else if outcome.is_err() && client.state(id).is_err() {
+        } else if outcome.as_ref().is_err_and(|error| error.exit != Exit::FAILURE)
+            && client.state(id).is_err()
+        {
             staging.map_or(Ok(()), Staging::release).unwrap_or_else(report::warn);
         }
         outcome

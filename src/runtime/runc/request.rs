@@ -2,7 +2,7 @@
 //!
 //! Java leaves out every zero, false and null, so most fields have defaults.
 
-use crate::container::job::{Job, Placement};
+use crate::container::job::{Job, MAX_DISKS, Placement};
 use crate::error::{Context, Exit, Result};
 use crate::names::{AbsolutePath, Component, ContainerId, is_word};
 use crate::runtime::mounts::{Bind, MAX_MOUNTS};
@@ -12,7 +12,6 @@ use std::path::PathBuf;
 
 /// The kernel stacks no more.
 const MAX_LAYERS: usize = 500;
-const MAX_DISKS: usize = 512;
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]

@@ -3,7 +3,7 @@
 use super::*;
 
 const SWITCHES: &str = "docker.privileged-containers.enabled=true\ndocker.host-pid-namespace.enabled=true\n\
-    docker.service-mode.enabled=true\ndocker.no-new-privileges.enabled=true";
+    docker.service-mode.enabled=true";
 const PRIVILEGED: &str = "privileged=true; use-entry-point=true";
 
 impl Docker {
@@ -16,7 +16,9 @@ impl Docker {
         self.remove(job);
         let call = self.calls().into_iter().find(|call| call.starts_with("run ")).unwrap();
         let call = call.replace(&job.id, "ID").replace(&format!("{RUN_ROOT}/docker/ID"), "ROOT");
-        call.strip_prefix("run --name=ID ").unwrap().replace("--user=59001:59001 -d ", "USUAL ")
+        call.strip_prefix("run --name=ID ")
+            .unwrap()
+            .replace("--user=59001:59001 --security-opt=no-new-privileges -d ", "USUAL ")
     }
 
     #[track_caller]
@@ -171,12 +173,14 @@ fn privileges_need_the_switch_a_trusted_image_and_an_entitled_user() {
     );
     let guarded = "--security-opt=no-new-privileges -d";
     for (job, changes, expected) in [
-        (&job, "pid=host", &*format!("--user=59001:59001 {guarded} --pid=host")),
+        (&job, "pid=host", "USUAL --pid=host"),
         (&job, "service-mode=true; use-entry-point=true; group-add=59100", guarded),
         (&for_bob, &format!("{PRIVILEGED}; user=bob; group-add=59100"), "-d --privileged"),
     ] {
         assert_eq!(docker.arguments(job, changes), format!("{expected} --cap-drop=ALL local/job"));
     }
+    docker.configure(STAND_IN, "docker.no-new-privileges.enabled=false");
+    assert_eq!(docker.arguments(&job, ""), "--user=59001:59001 -d --cap-drop=ALL local/job");
     docker.configure(STAND_IN, &format!("{SWITCHES}\ndocker.privileged-containers.registries=admin"));
     docker.refuses_all(&for_bob, &[(&format!("{PRIVILEGED}; user=bob"), "trusted")]);
 }
