@@ -4,9 +4,10 @@ use crate::node::{ALICE, DISKS, Ids, Node, as_user, command, directory, time, ti
 use crate::sandbox::CgroupVersion::{self, V1, V2};
 use crate::sandbox::{CONFIG, EXECUTOR, NM_UID};
 use std::fs;
+use std::io::Write;
 use std::process::Stdio;
 use std::thread::sleep;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 pub enum Original {
     Same,
@@ -47,10 +48,46 @@ impl Case {
 }
 
 pub fn all() -> Vec<Case> {
-    [start_up(), devices(), launches(), deletions(), others(), runtimes(), inspections()]
+    [floors(), start_up(), devices(), launches(), deletions(), others(), runtimes(), inspections()]
         .into_iter()
         .flatten()
         .collect()
+}
+
+/// What no executor can get below.
+fn floors() -> Vec<Case> {
+    let timed = |work: &dyn Fn()| {
+        let start = Instant::now();
+        work();
+        start.elapsed().as_secs_f64() * 1e3
+    };
+    let directories = move |node: &Node, _: &str| {
+        let (Ids { application, container }, disks) = (node.ids(), node.disks(12).join("%"));
+        timed(&|| {
+            for disk in disks.split('%') {
+                fs::create_dir(format!("{disk}/{application}")).unwrap();
+                fs::create_dir(format!("{disk}/{application}/{container}")).unwrap();
+            }
+        })
+    };
+    let denials = move |node: &Node, _: &str| {
+        let cgroup = node.sandbox.make_cgroup("devices", &node.ids().container).unwrap();
+        let file = fs::File::create(cgroup.join("devices.deny")).unwrap();
+        let rules: Vec<_> = (1..=500).map(|minor| format!("c 195:{minor} rwm")).collect();
+        timed(&|| rules.iter().for_each(|rule| (&file).write_all(rule.as_bytes()).unwrap()))
+    };
+    let removal = |_: &Node, _: &str| {
+        deep(&format!("{DISKS}/tree"));
+        time_as(0, command("/bin/rm", &format!("-r {DISKS}/tree")))
+    };
+    let floors = [
+        case("Floor: `true`", 501, |_, _| time("/bin/true", "")),
+        case("Floor: `getent group`", 501, |_, _| time("/usr/bin/getent", "group hadoop")),
+        case("Floor: 48 mkdir calls, as for 12 disks", 201, directories),
+        case("Floor: 500 writes to devices.deny", 101, denials).on(V1),
+        case("Floor: `rm -r` on a tree 900 deep", 11, removal),
+    ];
+    floors.map(|floor| floor.beside(Original::Nothing)).into()
 }
 
 fn start_up() -> Vec<Case> {
@@ -59,9 +96,6 @@ fn start_up() -> Vec<Case> {
     let other_keys: String =
         (0..24_000).map(|number| format!("site.tool.setting-{number}=some value of its own\n")).collect();
     vec![
-        case("Floor: an empty program", 501, |_, _| time("/bin/true", "")).beside(Original::Nothing),
-        case("Floor: a program that looks a group up", 501, |_, _| time("/usr/bin/getent", "group hadoop"))
-            .beside(Original::Nothing),
         case("--checksetup", 501, check),
         case("--checksetup, 1 MiB of comments", 51, check).with(comments),
         case("--checksetup, 1 MiB of other keys", 21, check).with(other_keys),
@@ -162,6 +196,10 @@ fn fill(dir: &str, files: usize) {
     (0..files).for_each(|number| drop(fs::File::create(format!("{dir}/file-{number}")).unwrap()));
 }
 
+fn deep(tree: &str) {
+    (0..900).for_each(|depth| fill(&(tree.to_owned() + &"/d".repeat(depth)), 2));
+}
+
 fn deletions() -> Vec<Case> {
     let delete = |form: &'static str, build: fn(&str)| {
         move |_: &Node, program: &str| {
@@ -179,7 +217,6 @@ fn deletions() -> Vec<Case> {
         fill(tree, 0);
         (0..100).for_each(|number| fill(&format!("{tree}/{number}"), 200));
     };
-    let deep = |tree: &str| (0..900).for_each(|depth| fill(&(tree.to_owned() + &"/d".repeat(depth)), 2));
     vec![
         case("Delete 20 files", 201, delete("", |tree| fill(tree, 20))),
         case("Delete 20 files, as a base", 201, delete(" ", |tree| fill(tree, 20))),
