@@ -69,7 +69,7 @@ impl Launch<'_> {
         self.explain(&watch, &log_dirs)
             .context(|| "the container's usage was not logged")
             .unwrap_or_else(report::warn);
-        sweeper.clean_up_after(pid).unwrap_or_else(report::warn);
+        sweeper.clean_up_after(pid, &self.job.pid_file).unwrap_or_else(report::warn);
         Ok(status)
     }
 

@@ -1,7 +1,8 @@
 //! After a container's first process has ended: kills what left its process group, and removes its cgroups.
 //!
 //! The group itself is the NodeManager's to end, after a grace period. Until then a background
-//! process keeps watch, since any member could still leave the group.
+//! process keeps watch, since any member could still leave the group, and since Hadoop 3.3 can
+//! delete the pid file before it has read it, and then never signals.
 
 use super::cgroups::Membership;
 use crate::error::{Context, Result};
@@ -12,10 +13,13 @@ use nix::sys::stat::futimens;
 use nix::sys::time::TimeSpec;
 use nix::unistd::{Pid, getpgid};
 use std::collections::BTreeSet;
-use std::time::{Duration, SystemTime, UNIX_EPOCH};
+use std::path::Path;
+use std::time::{Duration, Instant, SystemTime, UNIX_EPOCH};
 
 /// Each takes a descriptor.
 const KILLS_PER_ROUND: usize = 512;
+/// What the group has left once its pid file is gone.
+const LAST_GRACE: Duration = Duration::from_secs(10);
 const FIRST_PAUSE: Duration = Duration::from_micros(250);
 const LONGEST_PAUSE: Duration = Duration::from_millis(500);
 
@@ -44,7 +48,7 @@ impl<'a> Sweeper<'a> {
         Ok(Self { membership, stamp, kills_strays })
     }
 
-    pub fn clean_up_after(&self, group: Pid) -> Result<()> {
+    pub fn clean_up_after(&self, group: Pid, pid_file: &Path) -> Result<()> {
         if !self.kills_strays && !self.membership.has_any_to_remove() {
             return Ok(());
         }
@@ -55,21 +59,26 @@ impl<'a> Sweeper<'a> {
             pause < LONGEST_PAUSE
         };
         loop {
-            match self.sweep(group)? {
+            match self.sweep(group, false)? {
                 Remaining::Nothing => return Ok(()),
                 Remaining::Dying if next_round() => {}
                 _ => break,
             }
         }
         subprocess::in_background(|| {
-            while self.sweep(group)? != Remaining::Nothing {
+            let mut last_known = Instant::now();
+            while self.sweep(group, last_known.elapsed() > LAST_GRACE)? != Remaining::Nothing {
+                if !self.kills_strays || pid_file.exists() {
+                    last_known = Instant::now();
+                }
                 next_round();
             }
             Ok(())
         })
     }
 
-    fn sweep(&self, group: Pid) -> Result<Remaining> {
+    /// With `is_abandoned`, the group and the NodeManager's own cgroups go too.
+    fn sweep(&self, group: Pid, is_abandoned: bool) -> Result<Remaining> {
         let cgroups = self.membership.cgroups();
         let processes = self.processes()?;
         // Read after the processes: a relaunch marks the cgroups before it enters them.
@@ -80,10 +89,14 @@ impl<'a> Sweeper<'a> {
             }
         }
         if processes.is_empty() {
-            let removed = self.membership.remove_ours().unless(Errno::EBUSY)?;
+            let removed = match is_abandoned {
+                true => cgroups.iter().try_for_each(|cgroup| cgroup.remove(self.membership.container)),
+                false => self.membership.remove_ours(),
+            };
+            let removed = removed.unless(Errno::EBUSY)?;
             return Ok(removed.map_or(Remaining::Dying, |()| Remaining::Nothing));
         }
-        let is_stray = |pid: &Pid| self.kills_strays && getpgid(Some(*pid)) != Ok(group);
+        let is_stray = |pid: &Pid| is_abandoned || self.kills_strays && getpgid(Some(*pid)) != Ok(group);
         let strays: Vec<_> = processes.into_iter().filter(is_stray).take(KILLS_PER_ROUND).collect();
         if strays.is_empty() {
             return Ok(Remaining::Living);

@@ -9,6 +9,7 @@ per_version!(
     only_the_containers_own_cgroups_are_joined,
     strays_are_killed_but_the_process_group_keeps_its_grace,
     strays_are_spared_on_request,
+    group_that_the_agent_has_forgotten_is_killed,
 );
 per_version!(v2: two_different_cgroups_are_refused);
 
@@ -97,4 +98,13 @@ fn strays_are_spared_on_request(node: Node) {
     let [stray, member] = leave_two(&node, &Job::new("alice", 1).in_cgroups(&node, &["devices"]));
     node.run(&format!("alice alice 2 {stray} 0")).succeeds();
     assert!(is_alive(stray) && is_alive(member));
+}
+
+fn group_that_the_agent_has_forgotten_is_killed(node: Node) {
+    let job = Job::new("alice", 1).in_cgroups(&node, &["devices"]);
+    let outcome = node.launch(&job, "sleep 100 >/dev/null 2>&1 & echo $!").succeeds();
+    let member = outcome.lines().last().unwrap().parse().unwrap();
+    assert!(is_alive(member));
+    std::fs::remove_file(job.private("pid")).unwrap();
+    wait_for("the group and its cgroup to go", || !is_alive(member) && !exists(&job.cgroups[0]));
 }
