@@ -2,7 +2,7 @@
 
 use crate::error::{Context, Error, Exit, Result};
 use crate::{report, sys};
-use caps::{CapSet, Capability};
+use caps::{CapSet, Capability, CapsHashSet};
 use nix::sys::prctl;
 use nix::unistd::{self, Gid, Uid};
 
@@ -114,15 +114,14 @@ fn or_stop(result: Result<()>) {
 /// Drops all other capabilities from this process. A program that it starts as root has them all again.
 pub(crate) fn keep_capabilities(wanted: &[Capability]) -> Result<()> {
     let keep = || {
-        let mut kept = caps::read(None, CapSet::Permitted)?;
-        let held = kept.len();
-        kept.retain(|capability| wanted.contains(capability));
-        caps::clear(None, CapSet::Inheritable)?;
-        if kept.len() < held {
-            caps::set(None, CapSet::Effective, &kept)?;
-            caps::set(None, CapSet::Permitted, &kept)?;
+        let mut kept = CapsHashSet::with_capacity(wanted.len());
+        for &capability in wanted {
+            // Root in a container, or on an old kernel, lacks some.
+            kept.extend(caps::has_cap(None, CapSet::Permitted, capability)?.then_some(capability));
         }
-        Ok(())
+        caps::clear(None, CapSet::Inheritable)?;
+        caps::set(None, CapSet::Effective, &kept)?;
+        caps::set(None, CapSet::Permitted, &kept)
     };
     keep().map_err(|cause: caps::errors::CapsError| {
         error!("cannot drop capabilities: {cause}").exit(Exit::IDENTITY)

@@ -24,12 +24,17 @@ fn main() {
     };
     let is_picked = |name: &str| names.is_empty() || names.iter().any(|part| name.contains(part));
     let has_v1 = CgroupVersion::of_host().unwrap() == CgroupVersion::V1;
+    let is_guest = std::env::var_os("CE_GUEST").is_some();
 
     println!("| Work | C original | This program | Ratio |\n|---|--:|--:|--:|");
     let mut originals = BTreeMap::new();
     for case in cases::all().iter().filter(|case| is_picked(&case.name)) {
         if case.version == Some(CgroupVersion::V1) && !has_v1 {
             println!("| {} | | skipped: no cgroup v1 | |", case.name);
+            continue;
+        }
+        if case.needs_guest && !is_guest {
+            println!("| {} | | skipped: needs tests/guest/run | |", case.name);
             continue;
         }
         let [theirs, ours] = measure(case, Path::new(original));
@@ -40,7 +45,10 @@ fn main() {
         };
         let show =
             |value: Option<f64>| value.map_or(String::new(), |value| format!("{value:.2} {}", case.unit));
-        let ratio = theirs.zip(ours).map_or(String::new(), |(theirs, ours)| format!("{:.1}x", theirs / ours));
+        let ratio = theirs
+            .zip(ours)
+            .filter(|_| !case.is_difference)
+            .map_or(String::new(), |(theirs, ours)| format!("{:.1}x", theirs / ours));
         println!("| {} | {} | {} | {ratio} |", case.name, show(theirs), show(ours));
     }
 }

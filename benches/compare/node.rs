@@ -115,14 +115,24 @@ pub fn command(program: &str, line: &str) -> Command {
 }
 
 /// Milliseconds from start to end, with the output read from pipes as the NodeManager does.
-pub fn time_as(uid: u32, mut command: Command) -> f64 {
+pub fn time_ending(status: i32, uid: u32, mut command: Command) -> f64 {
     let (output, elapsed) = as_user(uid, || {
         let start = Instant::now();
         (command.output().unwrap(), start.elapsed())
     });
     let said = [output.stdout, output.stderr].concat();
-    assert!(output.status.success(), "{:?}: {}", command.get_program(), String::from_utf8_lossy(&said));
+    assert_eq!(
+        output.status.code(),
+        Some(status),
+        "{:?}: {}",
+        command.get_program(),
+        String::from_utf8_lossy(&said)
+    );
     elapsed.as_secs_f64() * 1e3
+}
+
+pub fn time_as(uid: u32, command: Command) -> f64 {
+    time_ending(0, uid, command)
 }
 
 pub fn time(program: &str, line: &str) -> f64 {

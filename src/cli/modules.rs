@@ -111,7 +111,10 @@ impl Options {
 
     fn list<T>(&self, name: &str, parse: fn(&str) -> Result<T>) -> Result<Vec<T>> {
         let items = self.value(name, |text| {
-            ensure!(text.split(',').count() <= MAX_ITEMS, "the list has more than {MAX_ITEMS} entries");
+            ensure!(
+                text.bytes().filter(|&byte| byte == b',').count() < MAX_ITEMS,
+                "the list has more than {MAX_ITEMS} entries"
+            );
             text.split(',').map(|item| parse(item).context(|| format!("the entry {item:?}"))).collect()
         });
         items.map(Option::unwrap_or_default)

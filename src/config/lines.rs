@@ -5,6 +5,7 @@
 
 use super::Problem;
 use configparser::ini::{Ini, IniDefault};
+use std::collections::BTreeMap;
 
 const BYTE_ORDER_MARK: char = '\u{feff}';
 /// A file with more is not a config, and listing them all would help nobody.
@@ -26,49 +27,62 @@ pub(super) struct Line<'a> {
 pub(super) struct Lines<'a> {
     /// The first is the top level, whose name is empty.
     pub sections: Vec<String>,
-    pub lines: Vec<Line<'a>>,
+    pub by_key_length: BTreeMap<usize, Vec<Line<'a>>>,
 }
 
-fn parser() -> Ini {
-    let mut dialect = IniDefault::default();
-    dialect.default_section = String::new();
-    dialect.comment_symbols = vec!['#'];
-    dialect.delimiters = vec!['='];
-    dialect.case_sensitive = true;
-    Ini::new_from_defaults(dialect)
-}
+pub(super) struct Parser(Ini);
 
 impl Line<'_> {
     pub fn is_bare_key(&self) -> bool {
         self.key.len() == self.content.len()
     }
-
-    /// `None` if it is blank. Nothing but commas is blank too: an empty list would lift the built-in bans.
-    pub fn value(&self) -> Option<String> {
-        let value = parser().read(self.content.to_owned()).ok()?.into_values().flatten().next()?.1?;
-        value.contains(|c: char| c != ',' && !c.is_whitespace()).then_some(value)
-    }
 }
 
-pub(super) fn split<'a>(text: &'a [u8], problems: &mut Vec<Problem>) -> Lines<'a> {
-    let mut all = Lines { sections: vec![String::new()], lines: Vec::new() };
-    for (line, number) in text.split(|&byte| byte == b'\n').zip(1..) {
-        let added = content(line).and_then(|content| {
-            let key = content.split_once('=').map_or(content, |(key, _)| key.trim_end());
-            match content.chars().next() {
-                None => {}
-                Some('=') => return Err(MALFORMED),
-                Some('[') => all.sections.push(header(content).ok_or(MALFORMED)?),
-                Some(_) => all.lines.push(Line { number, section: all.sections.len() - 1, key, content }),
-            }
-            Ok(())
-        });
-        problems.extend(added.err().map(|(what, remedy)| Problem::new([number], what, remedy)));
-        if problems.len() >= MAX_PROBLEMS {
-            break;
-        }
+impl Parser {
+    pub fn new() -> Self {
+        let mut dialect = IniDefault::default();
+        dialect.default_section = String::new();
+        dialect.comment_symbols = vec!['#'];
+        dialect.delimiters = vec!['='];
+        dialect.case_sensitive = true;
+        Self(Ini::new_from_defaults(dialect))
     }
-    all
+
+    /// `None` if it is blank. Nothing but commas is blank too: an empty list would lift the built-in bans.
+    pub fn value(&mut self, line: &Line) -> Option<String> {
+        let value = self.0.read(line.content.to_owned()).ok()?.into_values().flatten().next()?.1?;
+        value.contains(|c: char| c != ',' && !c.is_whitespace()).then_some(value)
+    }
+
+    fn header(&mut self, content: &str) -> Option<String> {
+        let name = self.0.read(content.to_owned()).ok()?.into_keys().next()?;
+        // The parser lets text follow the header, where a setting would be lost.
+        (content.ends_with(']') && !name.is_empty() && !name.contains(['[', ']'])).then_some(name)
+    }
+
+    pub fn split<'a>(&mut self, text: &'a [u8], problems: &mut Vec<Problem>) -> Lines<'a> {
+        let mut all = Lines { sections: vec![String::new()], by_key_length: BTreeMap::new() };
+        for (line, number) in text.split(|&byte| byte == b'\n').zip(1..) {
+            let added = content(line).and_then(|content| {
+                let key = content.split_once(['=']).map_or(content, |(key, _)| key.trim_end());
+                match content.chars().next() {
+                    None => {}
+                    Some('=') => return Err(MALFORMED),
+                    Some('[') => all.sections.push(self.header(content).ok_or(MALFORMED)?),
+                    Some(_) => {
+                        let line = Line { number, section: all.sections.len() - 1, key, content };
+                        all.by_key_length.entry(key.len()).or_default().push(line);
+                    }
+                }
+                Ok(())
+            });
+            problems.extend(added.err().map(|(what, remedy)| Problem::new([number], what, remedy)));
+            if problems.len() >= MAX_PROBLEMS {
+                break;
+            }
+        }
+        all
+    }
 }
 
 /// The line without its comment and outer space.
@@ -84,10 +98,4 @@ fn content(line: &[u8]) -> Result<&str, Complaint> {
         return Err(("a carriage return stands inside the line", "save the file with LF or CRLF line ends"));
     }
     Ok(content)
-}
-
-fn header(content: &str) -> Option<String> {
-    let name = parser().read(content.to_owned()).ok()?.into_keys().next()?;
-    // The parser lets text follow the header, where a setting would be lost.
-    (content.ends_with(']') && !name.is_empty() && !name.contains(['[', ']'])).then_some(name)
 }

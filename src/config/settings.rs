@@ -3,12 +3,14 @@
 //! A key is known by being asked for, so each is written down once, in `Config::read`.
 
 use super::Problem;
-use super::lines::{self, Line, Lines, MALFORMED, MAX_PROBLEMS};
+use super::lines::{Line, Lines, MALFORMED, MAX_PROBLEMS, Parser};
 use crate::error::Result;
 use std::collections::BTreeMap;
 
 pub(super) const TOP: &str = "";
 pub(super) const SWITCH: &str = "module.enabled";
+/// A key that is further from a known one is no slip.
+const MAX_EDITS: usize = 2;
 
 /// A known key and the text in force for it.
 #[derive(Clone, Debug, PartialEq)]
@@ -19,6 +21,7 @@ pub struct Setting {
 }
 
 pub(super) struct Settings<'a> {
+    parser: Parser,
     sections: Vec<String>,
     /// The lines that nobody has asked for yet, by the length of their key.
     unclaimed: BTreeMap<usize, Vec<Line<'a>>>,
@@ -36,12 +39,20 @@ fn place(section: &str) -> String {
 
 impl<'a> Settings<'a> {
     pub fn new(text: &'a [u8]) -> Self {
-        let mut problems = Vec::new();
-        let Lines { sections, lines } = lines::split(text, &mut problems);
-        let mut unclaimed = BTreeMap::<_, Vec<_>>::new();
-        lines.into_iter().for_each(|line| unclaimed.entry(line.key.len()).or_default().push(line));
+        let (mut parser, mut problems) = (Parser::new(), Vec::new());
+        let Lines { sections, by_key_length: unclaimed } = parser.split(text, &mut problems);
         let (switched_off, known, ignored) = (Vec::new(), Vec::with_capacity(48), Vec::new());
-        Self { sections, unclaimed, section: TOP, is_on: true, switched_off, known, ignored, problems }
+        Self {
+            parser,
+            sections,
+            unclaimed,
+            section: TOP,
+            is_on: true,
+            switched_off,
+            known,
+            ignored,
+            problems,
+        }
     }
 
     /// The keys asked for next lie in this section.
@@ -73,34 +84,49 @@ impl<'a> Settings<'a> {
         default: &str,
         parse: impl Fn(&str) -> Result<T>,
     ) -> Option<T> {
+        let mut first = None;
+        self.claim(key, default, &mut |text| {
+            let value = parse(text)?;
+            Ok(match &first {
+                Some(earlier) => value == *earlier,
+                None => first.replace(value).is_none(),
+            })
+        });
+        first
+    }
+
+    /// Gives `agrees` each text of the key, or else the default, to parse and compare with the first.
+    /// It is apart from [`Self::get`] so that the program holds it once, not once for each type.
+    fn claim(&mut self, key: &'static str, default: &str, agrees: &mut dyn FnMut(&str) -> Result<bool>) {
         let (section, sections) = (self.section, &self.sections);
         let candidates = self.unclaimed.get_mut(&key.len()).into_iter();
         let is_it = |line: &mut Line| line.key == key && sections[line.section] == section;
         let lines: Vec<_> = candidates.flat_map(|lines| lines.extract_if(.., is_it)).collect();
-        let mut first: Option<(usize, String, T)> = None;
-        for (number, text) in lines.iter().filter_map(|line| Some((line.number, line.value()?))) {
+        let mut first: Option<(usize, String)> = None;
+        for line in lines {
+            let (number, Some(text)) = (line.number, self.parser.value(&line)) else { continue };
             if !self.is_on {
                 self.ignored.push((number, format!("{key} has no effect while [{section}] is switched off")));
                 continue;
             }
-            let value =
-                if text.contains('=') { Err(error!("the value has a second \"=\"")) } else { parse(&text) };
-            match (value, &first) {
+            let agreement =
+                if text.contains('=') { Err(error!("the value has a second \"=\"")) } else { agrees(&text) };
+            match (agreement, &first) {
                 (Err(cause), _) => self.refuse([number], format!("{key}: {cause}"), "correct the value"),
-                (Ok(value), None) => first = Some((number, text, value)),
-                (Ok(value), Some((_, _, earlier))) if value == *earlier => {}
-                (Ok(_), Some((earlier_number, earlier_text, _))) => self.refuse(
+                (Ok(_), None) => first = Some((number, text)),
+                (Ok(true), Some(_)) => {}
+                (Ok(false), Some((earlier_number, earlier_text))) => self.refuse(
                     [*earlier_number, number],
                     format!("{key} is set to both {earlier_text:?} and {text:?}"),
                     "keep the right line and delete the other",
                 ),
             }
         }
-        let text = first.as_ref().map_or(default, |(_, text, _)| text.as_str());
-        self.known.push(Setting { section, key, value: text.to_owned() });
-        first
-            .map(|(_, _, value)| value)
-            .or_else(|| parse(Some(default).filter(|text| !text.is_empty())?).ok())
+        if first.is_none() && !default.is_empty() {
+            let _ = agrees(default);
+        }
+        let value = first.map_or_else(|| default.to_owned(), |(_, text)| text);
+        self.known.push(Setting { section, key, value });
     }
 
     pub fn refuse(&mut self, lines: impl Into<Vec<usize>>, what: String, remedy: impl Into<String>) {
@@ -112,15 +138,19 @@ impl<'a> Settings<'a> {
     /// Call last. A line that nobody asked for is harmless unless it looks meant for us.
     pub fn judge_the_rest(&mut self) {
         let lines = std::mem::take(&mut self.unclaimed);
-        if lines.is_empty() {
+        if lines.values().all(Vec::is_empty) {
             return;
         }
-        let spellings: Vec<_> = self.known.iter().map(|setting| Spelling::of(setting.key)).collect();
+        let mut spellings: Vec<_> =
+            self.known.iter().map(|setting| Spelling::of(setting.key)).zip(0..).collect();
+        spellings.sort_by_key(|(spelling, _)| spelling.length);
         for line in lines.into_values().flatten() {
             let key = line.key;
             if line.is_bare_key() && !self.known.iter().any(|setting| setting.key == key) {
                 self.refuse([line.number], MALFORMED.0.to_owned(), MALFORMED.1);
-            } else if let Some(meant) = self.meant_by(&line, &spellings).filter(|_| line.value().is_some()) {
+            } else if let Some(meant) = self.meant_by(&line, &spellings).cloned()
+                && self.parser.value(&line).is_some()
+            {
                 let (here, there) = (place(&self.sections[line.section]), place(meant.section));
                 let what = if meant.key == key {
                     format!("{key} has no effect {here}")
@@ -134,13 +164,17 @@ impl<'a> Settings<'a> {
         }
     }
 
-    fn meant_by(&self, line: &Line, spellings: &[Spelling]) -> Option<&Setting> {
+    /// `spellings` are sorted by length, each with its index in `known`.
+    fn meant_by(&self, line: &Line, spellings: &[(Spelling, usize)]) -> Option<&Setting> {
         let (section, spelling) = (self.sections[line.section].as_str(), Spelling::of(line.key));
         let is_near_section =
             |setting: &Setting| Spelling::of(section).distance(&Spelling::of(setting.section)).is_some();
         let is_known_section = || self.known.iter().any(|setting| setting.section == section);
-        let near = self.known.iter().zip(spellings).filter_map(|(setting, known)| {
-            let distance = spelling.distance(known)?;
+        let shorter_than = |length| spellings.partition_point(|(known, _)| known.length < length);
+        let of_like_length = shorter_than(spelling.length.saturating_sub(MAX_EDITS))
+            ..shorter_than(spelling.length + MAX_EDITS + 1);
+        let near = spellings[of_like_length].iter().filter_map(|(known, index)| {
+            let (distance, setting) = (spelling.distance(known)?, &self.known[*index]);
             // Another program's section may well have a switch or a root of its own.
             let is_ours =
                 !matches!(setting.key, SWITCH | "root") || is_known_section() || is_near_section(setting);
@@ -168,7 +202,7 @@ impl<'a> Spelling<'a> {
     /// The number of edits from a known word, in any letter case, if they are few enough to be a slip.
     #[inline]
     fn distance(&self, known: &Spelling) -> Option<usize> {
-        let limit = if known.length < 8 { 1 } else { 2 };
+        let limit = if known.length < 8 { 1 } else { MAX_EDITS };
         let could_be_near = self.length.abs_diff(known.length) <= limit
             && (self.characters ^ known.characters).count_ones() as usize <= 2 * limit;
         let edits = could_be_near.then(|| strsim::osa_distance(&self.text.to_ascii_lowercase(), known.text));

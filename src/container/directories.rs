@@ -99,10 +99,11 @@ pub fn log_dirs(placement: &Placement, user: &Credentials, caller: &Caller, rese
         placement.log_dirs.iter().map(|disk| claim(Dir::open(disk)?, &placement.application, user, caller));
     let claimed: Vec<_> = claimed.collect();
     let container_dir = |parent: Dir| {
-        if reset && let Some(existing) = parent.child(&placement.container).if_exists()? {
-            existing.set_mode(SETGID | LISTABLE)?;
+        if !reset {
+            return provide(&parent, &placement.container, &[LISTABLE]);
         }
-        provide(&parent, &placement.container, &[LISTABLE])
+        let (dir, is_new) = parent.child_or_make(&placement.container, LISTABLE)?;
+        if is_new { Ok(dir) } else { dir.set_mode(SETGID | LISTABLE).map(|()| dir) }
     };
     // In the NodeManager's group, or a change of mode would clear the setgid bit.
     let user = Credentials { uid: user.uid, gid: caller.group, groups: Vec::new() };

@@ -6,15 +6,11 @@ use super::user::RunAsUser;
 use crate::error::{Context, Exit, Result};
 use crate::executor::Session;
 use crate::files;
-use crate::subprocess::Child;
 use crate::sys::process;
 use nix::fcntl::OFlag;
 use std::ffi::OsString;
 use std::fs::File;
 use std::path::PathBuf;
-
-/// From this many log directories on, a second process making them saves more than its fork costs.
-const LOG_DIRS_WORTH_A_FORK: usize = 4;
 
 #[derive(Debug, PartialEq)]
 pub struct Request {
@@ -33,15 +29,9 @@ pub(crate) fn run(request: &Request, user: &RunAsUser, session: &Session) -> Res
         return Err(error.clone());
     }
 
-    let make_logs = || directories::log_dirs(placement, user, caller, true).map(drop).exit(Exit::FAILURE);
-    let log_maker = match placement.log_dirs.len() < LOG_DIRS_WORTH_A_FORK {
-        true => make_logs().map(|()| None)?,
-        false => Some(Child::start(process::fork, |_| make_logs())?),
-    };
+    directories::log_dirs(placement, user, caller, true).exit(Exit::FAILURE)?;
     user.assume()?;
-    let application_dirs = usable(user_dirs.application_dirs(placement));
-    log_maker.map_or(Ok(()), Child::succeed)?;
-    let furnished = application_dirs.and_then(|dirs| {
+    let furnished = usable(user_dirs.application_dirs(placement)).and_then(|dirs| {
         dirs[0].create(request.tokens.file_name().unwrap_or_default(), 0o600, tokens)?;
         dirs[0].enter()
     });

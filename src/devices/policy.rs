@@ -2,7 +2,6 @@
 
 use super::rule::{Access, Kind, MAX_MAJOR, MAX_MINOR, Rule, Target};
 use crate::error::Result;
-use std::collections::BTreeMap;
 
 /// As many as fit the largest extended attribute.
 pub const MAX_ENTRIES: usize = 13_000;
@@ -13,44 +12,54 @@ const ENTRY_BYTES: usize = 5;
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Policy {
     default: Access,
-    entries: BTreeMap<Target, Access>,
+    /// Sorted by target, so a major comes before its devices.
+    entries: Vec<Rule>,
 }
 
 impl Policy {
     pub fn denying(rules: impl IntoIterator<Item = Rule>) -> Self {
         let mut rules: Vec<_> = rules.into_iter().collect();
-        // A major sorts before its devices, which add to what it refuses.
         rules.sort_unstable_by_key(|rule| rule.target);
-        let mut policy = Self::default();
-        for Rule { target, access } in rules {
-            policy.set(target, policy.refused(target) | access);
-        }
+        let mut policy = Self { entries: Vec::with_capacity(rules.len()), ..Self::default() };
+        rules.into_iter().for_each(|rule| policy.append(rule.target, |so_far| so_far | rule.access));
         policy
     }
 
     pub fn allowing_only(targets: impl IntoIterator<Item = Target>) -> Self {
-        let mut targets: Vec<_> = targets.into_iter().collect();
-        targets.sort_unstable();
-        let mut policy = Self { default: Access::ALL, ..Self::default() };
-        targets.into_iter().for_each(|target| policy.set(target, Access::NONE));
-        policy
+        Self { default: Access::ALL, ..Self::default() }.except(targets)
     }
 
     /// Refuses every character device of `major` but these.
     pub fn allowing_minors(major: u32, minors: impl IntoIterator<Item = u32>) -> Self {
-        let mut policy = Self::default();
-        policy.set(Target { kind: Kind::Char, major, minor: None }, Access::ALL);
-        minors
-            .into_iter()
-            .for_each(|minor| policy.set(Target::device(Kind::Char, major, minor), Access::NONE));
-        policy
+        let whole = Rule { target: Target { kind: Kind::Char, major, minor: None }, access: Access::ALL };
+        Self::denying([whole])
+            .except(minors.into_iter().map(|minor| Target::device(Kind::Char, major, minor)))
     }
 
-    /// A major must be set before its devices.
-    fn set(&mut self, target: Target, refused: Access) {
-        if refused != self.refused(target) {
-            self.entries.insert(target, refused);
-        }
+    fn except(mut self, targets: impl IntoIterator<Item = Target>) -> Self {
+        let mut targets: Vec<_> = targets.into_iter().collect();
+        targets.sort_unstable();
+        targets.into_iter().for_each(|target| self.append(target, |_| Access::NONE));
+        self
+    }
+
+    /// Changes what is refused `target`, which must not sort before any entry.
+    fn append(&mut self, target: Target, change: impl FnOnce(Access) -> Access) {
+        debug_assert!(self.entries.last().is_none_or(|last| last.target <= target));
+        let earlier = self.entries.pop_if(|last| last.target == target);
+        let around = self.around(target);
+        let access = change(earlier.map_or(around, |rule| rule.access));
+        self.entries.extend((access != around).then_some(Rule { target, access }));
+    }
+
+    fn entry(&self, target: Target) -> Option<Access> {
+        let index = self.entries.binary_search_by_key(&target, |rule| rule.target).ok()?;
+        Some(self.entries[index].access)
+    }
+
+    /// What would be refused `target` if it had no entry.
+    fn around(&self, target: Target) -> Access {
+        target.minor.and_then(|_| self.entry(target.whole_major())).unwrap_or(self.default)
     }
 
     /// Refuses whatever either refuses.
@@ -62,21 +71,17 @@ impl Policy {
             return other.clone();
         }
         let mut merged = Self { default: self.default | other.default, ..Self::default() };
-        let mut targets: Vec<_> = self.entries.keys().chain(other.entries.keys()).collect();
+        let mut targets: Vec<_> = self.entries().chain(other.entries()).map(|rule| rule.target).collect();
         targets.sort();
         targets
             .into_iter()
-            .for_each(|&target| merged.set(target, self.refused(target) | other.refused(target)));
+            .for_each(|target| merged.append(target, |_| self.refused(target) | other.refused(target)));
         merged
     }
 
     /// For a whole major, what holds for its devices that have no entry.
     pub fn refused(&self, target: Target) -> Access {
-        *self
-            .entries
-            .get(&target)
-            .or_else(|| self.entries.get(&target.whole_major()))
-            .unwrap_or(&self.default)
+        self.entry(target).unwrap_or_else(|| self.around(target))
     }
 
     pub fn is_empty(&self) -> bool {
@@ -89,13 +94,14 @@ impl Policy {
 
     /// Each entry, with what it refuses.
     pub fn entries(&self) -> impl ExactSizeIterator<Item = Rule> {
-        self.entries.iter().map(|(&target, &access)| Rule { target, access })
+        self.entries.iter().copied()
     }
 
     /// The entries for single devices of the same major as `target`.
     pub fn devices_of(&self, target: Target) -> impl Iterator<Item = Rule> + Clone {
-        let range = Target { minor: Some(0), ..target }..=Target { minor: Some(MAX_MINOR), ..target };
-        self.entries.range(range).map(|(&target, &access)| Rule { target, access })
+        let whole = target.whole_major();
+        let after_it = &self.entries[self.entries.partition_point(|rule| rule.target <= whole)..];
+        after_it.iter().copied().take_while(move |rule| rule.target.whole_major() == whole)
     }
 
     /// The denials and their exceptions, in cgroup v1's notation, from the general to the specific.
@@ -103,12 +109,7 @@ impl Policy {
         let mut lines = Vec::new();
         lines.extend((!self.default.is_empty()).then(|| (Verdict::Deny, format!("a *:* {}", self.default))));
         for rule in self.entries() {
-            let around = if rule.target.minor.is_some() {
-                self.refused(rule.target.whole_major())
-            } else {
-                self.default
-            };
-            let lifted = Rule { access: around & !rule.access, ..rule };
+            let lifted = Rule { access: self.around(rule.target) & !rule.access, ..rule };
             lines.extend((!lifted.access.is_empty()).then(|| (Verdict::Allow, lifted.to_string())));
             lines.extend((!rule.access.is_empty()).then(|| (Verdict::Deny, rule.to_string())));
         }
@@ -147,9 +148,10 @@ impl Policy {
                 major: numbers >> 20 & MAX_MAJOR,
                 minor: (flags & 1 << 3 == 0).then_some(numbers & MAX_MINOR),
             };
-            (target, Access(flags) & Access::ALL)
+            Rule { target, access: Access(flags) & Access::ALL }
         });
-        Some(Self { default: Access(default) & Access::ALL, entries: entries.collect() })
+        let policy = Self { default: Access(default) & Access::ALL, entries: entries.collect() };
+        policy.entries.is_sorted_by(|one, next| one.target < next.target).then_some(policy)
     }
 }
 

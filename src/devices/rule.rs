@@ -97,18 +97,19 @@ pub fn parse_minor(text: &str) -> Result<u32> {
 
 /// `195:0`
 pub fn parse_numbers(text: &str) -> Result<(u32, u32)> {
+    let (major, minor) = text.split_once([':']).ok_or_else(|| error!("{text:?} is not major:minor"))?;
     ensure!(
-        !text.contains("-1"),
+        major != "-1" && minor != "-1",
         "a number is -1: the device plugin did not report this device's major and minor"
     );
-    let (major, minor) = text.split_once(':').ok_or_else(|| error!("{text:?} is not major:minor"))?;
     Ok((parse_major(major)?, parse_minor(minor)?))
 }
 
 impl Rule {
     /// `c-195:2-rwm`
     pub fn parse(text: &str) -> Result<Self> {
-        let parts = text.split_once('-').and_then(|(kind, rest)| Some((kind, rest.rsplit_once('-')?)));
+        // On so short a text, an array is found much faster than a bare character.
+        let parts = text.split_once(['-']).and_then(|(kind, rest)| Some((kind, rest.rsplit_once(['-'])?)));
         let (kind, (numbers, access)) = parts.ok_or_else(|| error!("it is not of the form c-195:2-rwm"))?;
         let (major, minor) = parse_numbers(numbers)?;
         Ok(Self { target: Target::device(Kind::parse(kind)?, major, minor), access: Access::parse(access)? })
@@ -161,6 +162,8 @@ impl Display for Target {
 /// As cgroup v1 writes it: `c 195:2 rwm`.
 impl Display for Rule {
     fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
-        write!(formatter, "{} {}", self.target, self.access)
+        self.target.fmt(formatter)?;
+        formatter.write_str(" ")?;
+        self.access.fmt(formatter)
     }
 }

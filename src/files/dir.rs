@@ -68,20 +68,19 @@ impl Dir {
     pub fn child(&self, name: impl AsRef<Path>) -> Result<Self> {
         let name = name.as_ref();
         let fd = self.attempt("open", name, openat(self, name, AS_DIRECTORY, Mode::empty()))?;
-        Ok(Self::new(fd, self.path.join(name).components().collect()))
+        Ok(Self::new(fd, if name.as_os_str() == "." { self.path.clone() } else { self.path.join(name) }))
     }
 
     /// False if the name is taken.
     pub fn make_dir(&self, name: impl AsRef<Path>, mode: u32) -> Result<bool> {
-        let made = mkdirat(self, name.as_ref(), Mode::from_bits_truncate(mode)).unless(Errno::EEXIST);
-        Ok(self.attempt("make", name.as_ref(), made)?.is_some())
+        match mkdirat(self, name.as_ref(), Mode::from_bits_truncate(mode)) {
+            Err(Errno::EEXIST) => Ok(false),
+            made => self.attempt("make", name.as_ref(), made).map(|()| true),
+        }
     }
 
     /// Also tells whether this call made it.
     pub fn child_or_make(&self, name: impl AsRef<Path>, mode: u32) -> Result<(Self, bool)> {
-        if let Some(child) = self.child(&name).if_exists()? {
-            return Ok((child, false));
-        }
         let made = self.make_dir(&name, mode)?;
         Ok((self.child(name)?, made))
     }

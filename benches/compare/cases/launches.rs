@@ -1,0 +1,71 @@
+//! Localizing and launching.
+
+use super::*;
+
+/// The arguments of a launch, up to the one after the log directories.
+pub fn job(node: &Node, ids: &Ids, number: u8, disks: usize, script: &str) -> String {
+    let (Ids { application, container }, [local, logs]) = (ids, node.disks(disks));
+    let (script, tokens) = (node.private("script", script), node.private("tokens", &"t".repeat(400)));
+    format!(
+        "alice alice {number} {application} {container} {DISKS}/local0/usercache/alice/appcache/{application}/{container} \
+         {script} {tokens} --http {DISKS}/private/{container}.pid {local} {logs}"
+    )
+}
+
+pub fn cases() -> Vec<Case> {
+    const SCRIPT: &str = "#!/bin/true\n";
+    let localize = |disks| {
+        move |node: &Node, program: &str| {
+            let (Ids { application, container }, [local, logs]) = (node.ids(), node.disks(disks));
+            let tokens = node.private("localizer.tokens", &"t".repeat(400));
+            time(
+                program,
+                &format!("alice alice 0 {application} {container} {tokens} {local} {logs} /bin/true"),
+            )
+        }
+    };
+    let launch = |disks| {
+        move |node: &Node, program: &str| {
+            time(program, &(job(node, &node.ids(), 1, disks, SCRIPT) + " cgroups=none"))
+        }
+    };
+    let into_cgroup = |node: &Node, program: &str| {
+        let ids = node.ids();
+        let cgroup = node.sandbox.make_cgroup("devices", &ids.container).unwrap();
+        let line = format!("{} cgroups={}/cgroup.procs", job(node, &ids, 1, 1, SCRIPT), cgroup.display());
+        sleep(Duration::from_millis(100));
+        time(program, &line)
+    };
+    let joining = move |node: &Node, program: &str| {
+        sleep(Duration::from_millis(100));
+        let outside = launch(1)(node, program);
+        into_cgroup(node, program) - outside
+    };
+    let wait =
+        |name, version| Case { is_difference: true, ..case(name, 101, joining).on(version).in_guest() };
+    let memory = |node: &Node, program: &str| {
+        let line = job(node, &node.ids(), 1, 12, "#!/bin/sh\nexec /bin/sleep 1\n") + " cgroups=none";
+        let mut launch = command(program, &line);
+        launch.stdout(Stdio::null()).stderr(Stdio::null());
+        let mut parent = as_user(NM_UID, || launch.spawn().unwrap());
+        sleep(Duration::from_millis(300));
+        let usage = fs::read_to_string(format!("/proc/{}/smaps_rollup", parent.id())).unwrap();
+        parent.wait().unwrap();
+        let anonymous = usage.lines().find_map(|line| line.strip_prefix("Anonymous:")).unwrap();
+        anonymous.trim().trim_end_matches(" kB").parse().unwrap()
+    };
+    vec![
+        case("Localize, 1 disk", 201, localize(1)),
+        case("Localize, 12 disks", 201, localize(12)),
+        case("Localize, 48 disks", 51, localize(48)),
+        case("Launch, 1 disk", 201, launch(1)),
+        case("Launch, 12 disks", 201, launch(12)),
+        case("Launch, 48 disks", 51, launch(48)),
+        case("Launch, 120 disks", 21, launch(120)),
+        case("Launch into a cgroup, 100 ms apart, v1", 21, into_cgroup).on(V1),
+        case("Launch into a cgroup, 100 ms apart, v2", 21, into_cgroup).on(V2),
+        wait("Cost of joining a cgroup, v1", V1),
+        wait("Cost of joining a cgroup, v2", V2),
+        Case { unit: "KiB", ..case("Private memory of the waiting parent", 3, memory) },
+    ]
+}
