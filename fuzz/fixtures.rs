@@ -66,7 +66,7 @@ pub fn assert_safe_mount(bind: &Bind, job: &Job) {
     assert_plain_path(&bind.source);
     assert_plain_path(&bind.destination);
     let runtime = CONFIG.runc.as_ref().unwrap();
-    let policy = MountPolicy::new(&[runtime], &[], &job.placement, |path| Some(path.to_owned()));
+    let policy = MountPolicy::new(&[runtime], &[], &job.placement, |path| Ok(Some(path.to_owned()))).unwrap();
     if policy.check(&bind.source, bind.is_writable).is_ok() {
         let is_in = |dir: &str| bind.source.starts_with(dir);
         assert!(is_in("/local") || is_in("/logs") || is_in("/etc/passwd") && !bind.is_writable, "{bind:?}");

@@ -41,19 +41,25 @@ fn find_or_make(
         (Controller::Pids, request.pids.is_some()),
         (Controller::Io, !request.throttles.is_empty()),
     ];
-    let mut cgroups = BTreeMap::new();
+    let (mut cgroups, mut is_known_to_be_idle) = (BTreeMap::new(), false);
     for (controller, _) in needed.into_iter().filter(|&(_, is_needed)| is_needed) {
         let hierarchy = Mount::require(&config.cgroups, controller)?.hierarchy_or_make(&config.cgroups)?;
         let (cgroup, is_new) = hierarchy.0.child_or_make(id)?;
         if is_new {
             made.push(cgroup.child(".")?);
+        }
+        // One that is not new may be as an interrupted call has left it.
+        if is_new || cgroup.processes()?.is_empty() {
             // The files stay root's, so that the caps hold against the agent too.
-            cgroup.dir.set_owner(".", caller.uid, caller.group)?;
+            if cgroup.stat.st_uid == 0 {
+                cgroup.dir.set_owner(".", caller.uid, caller.group)?;
+            }
             ensure!(
-                made.len() > 1 || !is_running(id, config)?,
-                "the container is already running without a {} cgroup, so the limit would not reach it",
+                is_known_to_be_idle || !is_running(id, config)?,
+                "the container is already running outside its {} cgroup, so the limit would not reach it",
                 controller.name()
             );
+            is_known_to_be_idle = true;
         }
         cgroup.require(controller)?;
         cgroups.insert(controller, cgroup);

@@ -55,27 +55,34 @@ impl<'a> MountPolicy<'a> {
         runtimes: &[&Runtime],
         own_files: &[PathBuf],
         placement: &'a Placement,
-        real: impl Fn(&Path) -> Option<PathBuf>,
-    ) -> Self {
+        real: impl Fn(&Path) -> Result<Option<PathBuf>>,
+    ) -> Result<Self> {
+        // An entry that cannot be resolved allows nothing. What is to be guarded has to be found.
         let listed = |entries: &BTreeSet<Allowed>| {
             let paths = entries.iter().filter_map(|entry| match entry {
-                Allowed::Path(path) => real(path),
+                Allowed::Path(path) => real(path).ok()?,
                 _ => None,
             });
             paths.collect()
         };
-        let both_ways = |path: &Path| [Some(path.to_owned()), real(path)].into_iter().flatten();
+        let disks = |dirs: &[AbsolutePath]| {
+            dirs.iter().filter_map(|dir| real(dir).transpose()).collect::<Result<_>>()
+        };
+        let both_ways = |path: &Path| [Ok(path.to_owned())].into_iter().chain(real(path).transpose());
         let programs =
             runtimes.iter().map(|runtime| &*runtime.binary).chain(own_files.iter().map(PathBuf::as_path));
-        Self {
+        Ok(Self {
             placement,
             readable: listed(&runtimes[0].ro_mounts),
             writable: listed(&runtimes[0].rw_mounts),
-            local_dirs: placement.local_dirs.iter().filter_map(|dir| real(dir)).collect(),
-            log_dirs: placement.log_dirs.iter().filter_map(|dir| real(dir)).collect(),
-            run_roots: runtimes.iter().flat_map(|runtime| both_ways(&runtime.run_root)).collect(),
-            programs_and_config: programs.flat_map(both_ways).collect(),
-        }
+            local_dirs: disks(&placement.local_dirs)?,
+            log_dirs: disks(&placement.log_dirs)?,
+            run_roots: runtimes
+                .iter()
+                .flat_map(|runtime| both_ways(&runtime.run_root))
+                .collect::<Result<_>>()?,
+            programs_and_config: programs.flat_map(both_ways).collect::<Result<_>>()?,
+        })
     }
 
     pub fn check(&self, source: &Path, is_writable: bool) -> Result<()> {

@@ -64,10 +64,12 @@ impl<'a> Sources<'a> {
                 report::warn(format_args!("the allowed mount {path} does not exist, and allows nothing"));
             }
         }
-        let policy =
-            MountPolicy::new(&runtimes, &session.own_files, placement, |path| path.canonicalize().ok());
+        let real = |path: &Path| {
+            let found = path.canonicalize().if_exists().unless(Errno::ENOTDIR);
+            found.map(Option::flatten).context(|| format!("cannot resolve {}", path.display()))
+        };
         Ok(Self {
-            policy,
+            policy: MountPolicy::new(&runtimes, &session.own_files, placement, real)?,
             devices: AdminPolicy::resolve(config, &ThisMachine::default())?,
             caller: session.caller.uid.as_raw(),
             placement,
@@ -86,8 +88,10 @@ impl<'a> Sources<'a> {
         let (fd, real_path) = hold(&bind.source)?;
         self.policy.check(&real_path, bind.is_writable)?;
         // The call does not name the disks that the NodeManager has marked bad.
-        let is_a_disk = fstatat(&fd, "nmPrivate", AtFlags::AT_SYMLINK_NOFOLLOW)
-            .is_ok_and(|stat| stat.st_uid == self.caller);
+        let is_a_disk = match fstatat(&fd, "nmPrivate", AtFlags::AT_SYMLINK_NOFOLLOW) {
+            Err(Errno::ENOENT | Errno::ENOTDIR | Errno::EACCES) => false,
+            found => found.context(|| bind.source.display())?.st_uid == self.caller,
+        };
         ensure!(!is_a_disk, "the mount source {} has nmPrivate and other users' caches", bind.source);
         let stat = fstat(&fd).context(|| bind.source.display())?;
         Target::of_node(&stat).map_or(Ok(()), |device| self.check_device(&bind.source, device))?;

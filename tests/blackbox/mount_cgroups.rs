@@ -66,6 +66,20 @@ mod guest_v1 {
 
     #[test]
     #[ignore = "needs a guest"]
+    fn injected_faults_leave_the_hierarchy_delegated_or_the_call_repeatable() {
+        let node = node("v1");
+        with_each_fault(&node, 1, |number, faulty| {
+            let args = words(&format!("--mount-cgroups yarn{number} net_cls=/run/roots"));
+            if faulty(&args).code != 0 && !exists("/run/roots/tasks") {
+                node.call(&args).succeeds();
+            }
+            assert_ownership(format!("/run/roots/yarn{number}/net_cls.classid"), "yarn:hadoop 644");
+            nix::mount::umount("/run/roots").unwrap();
+        });
+    }
+
+    #[test]
+    #[ignore = "needs a guest"]
     fn every_failure_but_a_busy_controller_is_reported() {
         let node = node("v1");
         // It is mounted together with cpuacct.

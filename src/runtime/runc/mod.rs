@@ -1,5 +1,6 @@
 //! runc and crun: launches a container from image layers, and waits for its end.
 
+mod bundle;
 mod layers;
 pub mod request;
 pub mod spec;
@@ -12,10 +13,11 @@ use crate::container::user::RunAsUser;
 use crate::container::workspace::{Source, furnish_for_image};
 use crate::error::{Context, Exit, Result};
 use crate::executor::Session;
-use crate::files::{self, Dir, tree};
+use crate::files::{self, Dir};
 use crate::subprocess::{self, Child};
 use crate::sys::process;
 use crate::{names, report};
+use bundle::{Bundle, PID_FILE};
 use layers::Store;
 use nix::fcntl::OFlag;
 use nix::mount::{MsFlags, mount};
@@ -26,8 +28,6 @@ use request::Plan;
 use std::fs::File;
 use std::path::Path;
 use std::time::Duration;
-
-const PID_FILE: &str = "pid";
 
 fn config(session: &Session) -> Result<&Runtime> {
     session.config.runc.as_ref().ok_or_else(super::switched_off)
@@ -46,7 +46,7 @@ pub(super) fn launch(path: &Path, session: &Session) -> Result<()> {
 
     let status_files = StatusFiles::open(&plan.job.pid_file, caller)?;
     let furnished = furnish_for_image(&plan.job, files, &user, caller).map(drop);
-    let outcome = furnished.and_then(|()| launch.run(&status_files));
+    let outcome = furnished.and_then(|()| launch.supervise(&status_files));
     // A restarted NodeManager waits only two seconds for the exit code, so it goes first.
     let result = status_files.conclude(outcome);
     reap(plan.layers_to_keep, session).unwrap_or_else(report::warn);
@@ -60,7 +60,7 @@ struct Launch<'a> {
     session: &'a Session,
     sources: Sources<'a>,
     layers: Vec<(File, FileStat)>,
-    run_root: Dir,
+    bundle: Bundle<'a>,
 }
 
 impl<'a> Launch<'a> {
@@ -86,28 +86,12 @@ impl<'a> Launch<'a> {
             plan.binds.iter().try_for_each(|bind| sources.preview(bind))?;
             plan.layers.iter().map(open_layer).collect()
         })?;
-        let run_root = pins::run_root(config)?;
-        ensure!(
-            !run_root.has(&plan.id)?,
-            "{}/{} exists: that container is still running",
-            config.run_root,
-            plan.id
-        );
-        Ok(Self { plan, user, config, session, sources, layers, run_root })
+        let bundle = Bundle::claim(pins::run_root(config)?, &plan.id)?;
+        Ok(Self { plan, user, config, session, sources, layers, bundle })
     }
 
-    fn run(self, status_files: &StatusFiles) -> Result<u8> {
-        let id = &self.plan.id;
-        if !self.run_root.make_dir(id, 0o700).exit(Exit::RUNC)? {
-            return Err(error!("{id} is already being launched").exit(Exit::RUNC));
-        }
-        let outcome =
-            self.run_root.child(id).exit(Exit::RUNC).and_then(|bundle| self.supervise(&bundle, status_files));
-        tree::remove(&self.run_root, AsRef::<Path>::as_ref(id).as_os_str()).unwrap_or_else(report::warn);
-        outcome
-    }
-
-    fn supervise(&self, bundle: &Dir, status_files: &StatusFiles) -> Result<u8> {
+    fn supervise(self, status_files: &StatusFiles) -> Result<u8> {
+        let bundle = &self.bundle;
         let mount_layers = |store: Store| -> Result<Vec<Dir>> {
             self.plan
                 .layers
@@ -117,9 +101,9 @@ impl<'a> Launch<'a> {
                 .collect()
         };
         // Held open to the end, since an overlay alone does not make its layers busy.
-        let layers = Store::lock(&self.run_root).and_then(mount_layers).exit(Exit::RUNC)?;
+        let layers = Store::lock(&bundle.run_root).and_then(mount_layers).exit(Exit::RUNC)?;
         let runtime =
-            Child::start(process::fork, |_| self.become_runtime(&bundle.path, &layers).exit(Exit::RUNC))?;
+            Child::start(process::fork, |_| self.become_runtime(&bundle.dir.path, &layers).exit(Exit::RUNC))?;
 
         let published = await_pid(&runtime, bundle).and_then(|pid| {
             // Without the pid file the NodeManager could not stop it.
@@ -198,14 +182,12 @@ fn mount_overlay(scratch: &Dir, layers: &[Dir]) -> Result<std::path::PathBuf> {
     Ok(scratch.path.join("rootfs"))
 }
 
-/// The host pid of the container's first process, or `None` if the runtime ended without starting one.
-fn await_pid(runtime: &Child, bundle: &Dir) -> Result<Option<Pid>> {
+/// `None` if the runtime ended without starting the container.
+fn await_pid(runtime: &Child, bundle: &Bundle) -> Result<Option<Pid>> {
     loop {
-        let has_ended = runtime.has_ended()?;
-        let text = std::fs::read_to_string(bundle.path.join(PID_FILE)).if_exists()?.unwrap_or_default();
-        match names::number(text.trim(), 2..=i32::MAX) {
-            Err(_) if !has_ended => std::thread::sleep(Duration::from_millis(2)),
-            pid => return Ok(pid.ok().map(Pid::from_raw)),
+        match (runtime.has_ended()?, bundle.pid()?) {
+            (false, None) => std::thread::sleep(Duration::from_millis(2)),
+            (_, pid) => return Ok(pid),
         }
     }
 }

@@ -1,9 +1,7 @@
 //! Each system call of a command fails in turn, and the executor is killed at each.
 
 use std::fs;
-use std::sync::atomic::{AtomicUsize, Ordering};
 
-use nix::errno::Errno;
 use nix::sched::{CloneFlags, unshare};
 
 use crate::delete::make_tree;
@@ -13,28 +11,6 @@ use crate::harness::*;
 use crate::list_and_sysfs::prepare_sysfs;
 
 per_version!(device_call_never_claims_isolation_that_it_lacks, job_never_starts_unconfined);
-
-/// `trial` gets a number of its own, and a way to run the executor with the next fault.
-fn with_each_fault(
-    node: &Node,
-    step: usize,
-    mut trial: impl FnMut(usize, &mut dyn FnMut(&[String]) -> Outcome),
-) {
-    static COUNT: AtomicUsize = AtomicUsize::new(0);
-    // The executor may take some errors to mean that there is nothing to do.
-    let errors = by_length(&[Errno::EIO][..], &[Errno::EIO, Errno::EPERM, Errno::ENOMEM]);
-    for verdict in errors.iter().map(|errno| Verdict::Fail(*errno)).chain([Verdict::Kill]) {
-        sweep(step, |index| {
-            let mut reached = false;
-            trial(COUNT.fetch_add(1, Ordering::Relaxed), &mut |args| {
-                let outcome;
-                (outcome, reached) = at_call(node.executor().args(args), index, || verdict);
-                outcome
-            });
-            reached
-        });
-    }
-}
 
 fn device_call_never_claims_isolation_that_it_lacks(node: Node) {
     let devices = ["c195:1", "c195:2", "c60:1", "c195:0"];
@@ -179,4 +155,11 @@ fn traffic_class_is_added_or_fails() {
     for (class, _) in added.iter().filter(|(_, claimed)| *claimed) {
         assert!(state.contains(&format!("htb {class} ")), "no {class} in {state}");
     }
+}
+
+#[test]
+fn faulty_installation_never_passes() {
+    let node = Node::new();
+    set_ownership(format!("{HOME}/etc"), "yarn:root 755");
+    with_each_fault(&node, 3, |_, faulty| assert_ne!(faulty(&words("--checksetup")).code, 0));
 }

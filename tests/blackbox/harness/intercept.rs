@@ -6,6 +6,7 @@
 use std::fs;
 use std::os::fd::AsFd;
 use std::process::Command;
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::mpsc;
 use std::thread;
 
@@ -88,8 +89,11 @@ pub fn sweep(step: usize, mut trial: impl FnMut(usize) -> bool) {
 /// Runs `command`, with `act` deciding its call number `index`. Also tells whether it made that many.
 pub fn at_call(command: &mut Command, index: usize, mut act: impl FnMut() -> Verdict) -> (Outcome, bool) {
     let mut reached = None;
+    // A guest is slow, so it counts from the end of the start-up, which every command shares.
+    let mut first = guest().is_none().then_some(0);
     let outcome = intercept(command, |call| {
-        if call.index != index {
+        first = first.or((call.number == libc::SYS_capset).then_some(call.index));
+        if first.is_none_or(|first| call.index != first + index) {
             return Verdict::Proceed;
         }
         let verdict = act();
@@ -101,6 +105,32 @@ pub fn at_call(command: &mut Command, index: usize, mut act: impl FnMut() -> Ver
         println!("call {index}, system call {number}: {verdict:?}, exit {}", outcome.code);
     }
     (outcome, reached.is_some())
+}
+
+/// `trial` gets a number of its own, and a way to run the executor with the next fault.
+pub fn with_each_fault(
+    node: &Node,
+    step: usize,
+    mut trial: impl FnMut(usize, &mut dyn FnMut(&[String]) -> Outcome),
+) {
+    static COUNT: AtomicUsize = AtomicUsize::new(0);
+    // The executor may take some errors to mean that there is nothing to do.
+    let errors = by_length(&[Errno::EIO][..], &[Errno::EIO, Errno::EPERM, Errno::ENOMEM]);
+    for verdict in errors.iter().map(|errno| Verdict::Fail(*errno)).chain([Verdict::Kill]) {
+        sweep(step, |index| {
+            let mut reached = false;
+            trial(COUNT.fetch_add(1, Ordering::Relaxed), &mut |args| {
+                let outcome;
+                (outcome, reached) = at_call(node.executor().args(args), index, || verdict);
+                outcome
+            });
+            reached
+        });
+    }
+}
+
+pub fn arguments_of(command: &Command) -> Vec<String> {
+    command.get_args().map(|argument| argument.to_str().unwrap().to_owned()).collect()
 }
 
 fn is_executor(thread: u32) -> bool {

@@ -51,7 +51,7 @@ pub fn by_machine<T>(native: T, emulated: T) -> T {
 
 /// How many cases a sweep advances at a time: `usual`, more when emulated, and one if `CE_LONG=1`.
 pub fn sweep_step(usual: usize) -> usize {
-    by_length(by_machine(usual, usual * 29), 1)
+    by_length(by_machine(usual, usual * 11), 1)
 }
 
 fn switched_on(variable: &str) -> bool {

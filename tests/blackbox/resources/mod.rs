@@ -1,5 +1,6 @@
 //! `--module-resources`, the administrator's caps, and the account of a container in its logs.
 
+mod injected;
 mod limits;
 mod memory;
 mod requests;

@@ -3,6 +3,8 @@
 #[cfg(feature = "docker")]
 mod docker;
 #[cfg(any(feature = "docker", feature = "runc"))]
+mod faults;
+#[cfg(any(feature = "docker", feature = "runc"))]
 mod images;
 #[cfg(feature = "runc")]
 mod runc;

@@ -2,7 +2,11 @@
 
 use super::*;
 
-per_version!(shell_shares_the_containers_devices, shell_joins_cgroups_that_no_module_made);
+per_version!(
+    injected_faults_never_unconfine_a_shell,
+    shell_shares_the_containers_devices,
+    shell_joins_cgroups_that_no_module_made
+);
 
 fn node_with_container(node: &Node, config: &str, job: &Job) -> Running {
     node.configure(&format!("feature.terminal.enabled=true\n{config}"));
@@ -105,4 +109,23 @@ fn shell_joins_cgroups_that_no_module_made(node: Node) {
     let _container = node_with_container(&node, "", &job);
     let shell = open_shell(&node, &job, "launch-command=/bin/cat,/proc/self/cgroup").finish().succeeds();
     assert_eq!(shell.stdout, read(format!("/proc/{}/cgroup", job.pid())));
+}
+
+fn injected_faults_never_unconfine_a_shell(node: Node) {
+    let job = Job::new("alice", 1).in_cgroups(&node, &["cpu"]);
+    let _container = node_with_container(&node, "", &job);
+    let cgroups = read(format!("/proc/{}/cgroup", job.pid()));
+    // The terminal may be gone, so the shell reports in a file.
+    let (work_dir, command) = (job.work_dir(), "/bin/sh,-c,cat /proc/self/status /proc/self/cgroup >>seen");
+    let settings = format!("command=exec; user=alice; workdir={work_dir}; launch-command={command}");
+    let args = words(&format!("--exec-container {}", command_file("command-execution", &settings)));
+    let seen = format!("{work_dir}/seen");
+    with_each_fault(&node, 7, |_, faulty| {
+        make_file(&seen, "alice:alice 666", "");
+        let (outcome, seen) = (faulty(&args), read(&seen));
+        if outcome.code == 0 || seen.contains("\n0::") {
+            assert_unprivileged(&seen, 59001);
+            assert!(seen.ends_with(&cgroups), "{seen}: {outcome}");
+        }
+    });
 }

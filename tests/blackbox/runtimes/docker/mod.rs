@@ -2,6 +2,7 @@
 
 mod commands;
 mod daemon;
+mod injected;
 mod run_policy;
 mod supervision;
 

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use super::*;
 
-fn mounted_layers() -> Vec<String> {
+pub(super) fn mounted_layers() -> Vec<String> {
     mount_points().into_iter().filter(|path| path.starts_with(RUN_ROOT)).collect()
 }
 
@@ -18,7 +18,7 @@ fn mounted_markers() -> Vec<String> {
 }
 
 /// Tells this node's loop devices by the file system of their files, since other nodes use the same paths.
-fn assert_no_layer_is_left() {
+pub(super) fn assert_no_layer_is_left() {
     assert_eq!(mounted_layers(), [""; 0]);
     assert_eq!(entries(format!("{RUN_ROOT}/layers")), ["lock"]);
     let own = std::fs::metadata("/run").unwrap().dev();
@@ -30,12 +30,12 @@ fn assert_no_layer_is_left() {
 }
 
 impl Runc {
-    fn keeping(&self, number: usize, paths: &[&str], script: &str) -> Command {
+    pub(super) fn keeping(&self, number: usize, paths: &[&str], script: &str) -> Command {
         let changes = [("layers", layers(paths)), ("reapLayerKeepCount", json!(100))];
         self.launcher_with(&Job::new("alice", number), script, &changes)
     }
 
-    fn reap(&self, keep: u32) -> Outcome {
+    pub(super) fn reap(&self, keep: u32) -> Outcome {
         self.node.run(&format!("--reap-runc-layer-mounts {keep}")).succeeds()
     }
 }

@@ -1,5 +1,6 @@
 //! runc: policy against a stand-in, the layers' mounts, and the whole against runc and crun.
 
+mod injected;
 mod layers;
 mod policy;
 

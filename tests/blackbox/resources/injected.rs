@@ -1,0 +1,36 @@
+//! `--module-resources`, with each system call failing in turn and the executor killed at each.
+
+use super::*;
+
+in_guests!(limits_are_in_force_or_the_call_fails);
+
+fn limits_are_in_force_or_the_call_fails(node: Node) {
+    let limits = [("pids.max", "9\n"), (pick(&node, "memory.limit_in_bytes", "memory.max"), "67108864\n")];
+    with_each_fault(&node, 1, |number, faulty| {
+        let job = Job::new("alice", number);
+        let args = words(&format!("--module-resources -c {} --pids 9 --memory 64m", job.id));
+        let are_in_force = || limits.iter().all(|(name, value)| read(file(&node, &job, name)) == *value);
+        let outcome = faulty(&args);
+        assert!(outcome.code != 0 || are_in_force(), "{outcome}");
+        node.call(&args).succeeds();
+        assert!(are_in_force());
+        for (name, _) in limits {
+            assert!(ownership(file(&node, &job, name).parent().unwrap()).starts_with("yarn:hadoop"));
+        }
+    });
+}
+
+mod guest_v1 {
+    use super::*;
+
+    /// What a call leaves that is killed right after it has made the cgroup.
+    #[test]
+    #[ignore = "needs a guest"]
+    fn leftover_cgroup_does_not_pass_for_the_containers() {
+        let node = guest_node();
+        let job = Job::new("alice", 1).in_cgroups(&node, &["cpu"]);
+        let _container = node.start(&job, "");
+        fs::create_dir(node.hierarchy("pids").join(&job.id)).unwrap();
+        limit(&node, &job, "--pids 9").fails().complains("already running");
+    }
+}

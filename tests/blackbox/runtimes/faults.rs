@@ -1,0 +1,63 @@
+//! What Docker and runc must both keep to when a system call fails or the executor is killed.
+
+use std::fs;
+
+use super::images::*;
+use super::*;
+
+/// `started` takes what the stand-in was last started with, if it was.
+pub fn runtime_starts_as_planned_or_not_at_all(runtime: &impl Runtime, started: impl Fn() -> Option<String>) {
+    let launch = |job: &Job| {
+        for name in ["launch_container.sh", "container_tokens"] {
+            let _ = fs::remove_file(format!("{}/{name}", job.work_dir()));
+        }
+        runtime.launcher(job, "", &["/run/data/ro:/ro:ro", "/run/data/rw:/rw:rw"])
+    };
+    let started = |job: &Job| started().map(|text| text.replace(&job.id, "ID"));
+    let job = Job::new("alice", 1_000_000);
+    run(&mut launch(&job)).succeeds();
+    let planned = started(&job);
+    assert!(planned.is_some());
+    runtime.remove(&job);
+
+    with_each_fault(runtime.node(), 11, |number, faulty| {
+        let job = Job::new("alice", number);
+        let outcome = faulty(&arguments_of(&launch(&job)));
+        let given = started(&job);
+        if outcome.code == 0 || given.is_some() {
+            assert_eq!(given, planned, "{outcome}");
+        }
+        runtime.remove(&job);
+        run(&mut launch(&job)).succeeds();
+        assert_eq!(started(&job), planned);
+        runtime.remove(&job);
+        assert_eq!(leftovers(), [""; 0]);
+    });
+}
+
+pub fn refused_mount_stays_refused(
+    runtime: &impl Runtime,
+    binary: &str,
+    started: impl Fn() -> Option<String>,
+) {
+    runtime.configure(binary, DENY_GPU1);
+    // A disk that the NodeManager has marked bad is not in the call.
+    make_dir("/run/data/rw/disk/nmPrivate", "yarn:hadoop 700");
+    // The policy must compare with where this leads.
+    let disk = "/run/linked-disk";
+    make_link(disk, "root", LOCAL_DIRS[0]);
+    make_dir(format!("{disk}/usercache/bob"), "bob:hadoop 755");
+    for mount in [
+        "/run/data/rw/disk:/mnt:ro",
+        &format!("{disk}/usercache/bob:/mnt:ro"),
+        &format!("{HOME}/bin:/mnt:rw"),
+        "/run/devices/gpu1:/dev/gpu:ro",
+    ] {
+        with_each_fault(runtime.node(), 7, |number, faulty| {
+            let job = Job { local_dirs: vec![disk.into()], ..Job::new("alice", number) };
+            let outcome = faulty(&arguments_of(&runtime.launcher(&job, "", &[mount])));
+            assert!(outcome.code != 0 && started().is_none(), "{mount}: {outcome}");
+            runtime.remove(&job);
+        });
+    }
+}

@@ -1,0 +1,51 @@
+//! runc's commands, with each system call failing in turn and the executor killed at each.
+
+use std::fs;
+
+use super::layers::{assert_no_layer_is_left, mounted_layers};
+use super::*;
+
+fn started() -> Option<String> {
+    let spec = fs::read_to_string("/run/spec").ok()?;
+    fs::remove_file("/run/spec").unwrap();
+    Some(spec)
+}
+
+#[test]
+fn container_starts_as_planned_or_not_at_all() {
+    let runc = Runc::with_stand_in();
+    faults::runtime_starts_as_planned_or_not_at_all(&runc, started);
+    assert_no_layer_is_left();
+}
+
+#[test]
+fn refused_mount_stays_refused() {
+    faults::refused_mount_stays_refused(&Runc::with_stand_in(), STAND_IN, started);
+}
+
+#[test]
+fn container_that_outlives_its_executor_is_not_launched_over() {
+    let (runc, job) = (Runc::with_stand_in(), Job::new("alice", 1));
+    let mut running = start_container(
+        runc.launcher(&job, &format!("touch {}/ready; exec sleep 1000", job.work_dir()), &[]),
+        &job,
+    );
+    running.child.kill().unwrap();
+    running.child.wait().unwrap();
+    run(&mut runc.launcher(&job, "", &[])).exits(77).complains("still running");
+    assert!(exists(format!("{RUN_ROOT}/{}/config.json", job.id)));
+    shell(&format!("kill {}", job.pid()));
+    wait_for("the container to end", || !is_alive(job.pid()));
+}
+
+#[test]
+fn reaping_is_complete_or_fails() {
+    let runc = Runc::with_stand_in();
+    with_each_fault(&runc.node, 7, |number, faulty| {
+        run(&mut runc.keeping(number, &[BASE_LAYER], "")).succeeds();
+        let outcome = faulty(&words("--reap-runc-layer-mounts 0"));
+        assert!(outcome.code != 0 || mounted_layers().is_empty(), "{outcome}");
+        runc.reap(0);
+        assert_no_layer_is_left();
+    });
+}
