@@ -11,7 +11,7 @@ mkdir -p "$dir/local/usercache" "$dir/logs" "$dir/private"
 printf '#!/bin/sh\n%s\n' "$command" >"$dir/private/$id.sh"
 : >"$dir/private/$id.tokens"
 
-# The module prints the cgroups that it makes. Only v1 has another for devices.
+# The module prints the cgroups that it has set up. Only v1 has another for devices.
 cgroups=$("$executor" --module-resources --container_id "$id" --memory 256m --pids 64)
 if [ -d /sys/fs/cgroup/devices ]; then
     mkdir "/sys/fs/cgroup/devices/hadoop-yarn/$id"

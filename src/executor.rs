@@ -12,7 +12,6 @@ use crate::sys::startup::{self, Inherited};
 use crate::{devices, report, resources, runtime, traffic};
 use caps::Capability::{self, *};
 use std::ffi::OsString;
-use std::io::Write;
 use std::path::PathBuf;
 
 /// All that a command knows besides its request.
@@ -58,12 +57,9 @@ pub fn run() -> u8 {
 fn serve(arguments: &[OsString]) -> Result<Result<(), Vec<Fault>>> {
     let inherited = startup::clean_process()?;
     let first = arguments.first().and_then(|first| first.to_str());
-    let show = |text: String| {
-        std::io::stdout().write_all(text.as_bytes()).context(|| "cannot write to standard output")
-    };
     match first {
-        Some("--help" | "-h") => return show(cli::help::text()).map(Ok),
-        Some("--version" | "-V") => return show(cli::help::command().render_version()).map(Ok),
+        Some("--help" | "-h") => return report::print_raw(cli::help::text()).map(Ok),
+        Some("--version" | "-V") => return report::print_raw(cli::help::command().render_version()).map(Ok),
         _ => {}
     }
 
@@ -74,7 +70,7 @@ fn serve(arguments: &[OsString]) -> Result<Result<(), Vec<Fault>>> {
         };
     let request = cli::parse(arguments, &config).inspect_err(|error| {
         if arguments.len() < 2 && error.exit == Exit::USAGE {
-            let _ = show(cli::help::text());
+            let _ = report::print_raw(cli::help::text());
         }
     })?;
     if request == Request::CheckSetup {

@@ -1,4 +1,4 @@
-//! Every change of user, group and capabilities. Each is read back before it is relied on.
+//! Every change of user, group and capabilities. User and group ids are read back before they are relied on.
 
 use crate::error::{Context, Error, Exit, Result};
 use crate::{report, sys};

@@ -28,14 +28,18 @@ pub fn one_line(text: impl Display) -> String {
     line
 }
 
-fn write_lines<D: Display>(mut stream: impl Write, lines: impl IntoIterator<Item = D>) -> io::Result<()> {
-    let text: String = lines.into_iter().map(|line| one_line(line) + "\n").collect();
-    stream.write_all(text.as_bytes())
+/// For text that needs no escaping, or that a program reads.
+pub fn print_raw(text: impl AsRef<[u8]>) -> Result<()> {
+    io::stdout().write_all(text.as_ref()).context(|| "cannot write to standard output")
+}
+
+fn complain(line: impl Display) {
+    let _ = io::stderr().write_all((one_line(line) + "\n").as_bytes());
 }
 
 /// For output that is the command's result.
 pub fn print<D: Display>(lines: impl IntoIterator<Item = D>) -> Result<()> {
-    write_lines(io::stdout(), lines).context(|| "cannot write to standard output")
+    print_raw(lines.into_iter().map(|line| one_line(line) + "\n").collect::<String>())
 }
 
 /// For remarks on standard output.
@@ -44,13 +48,12 @@ pub fn say(line: impl Display) {
 }
 
 pub fn warn(line: impl Display) {
-    let _ = write_lines(io::stderr(), [format_args!("container-executor: {line}")]);
+    complain(format_args!("container-executor: {line}"));
 }
 
 /// The closing line, in the form that Hadoop's users search for.
 pub fn failure(error: &Error) {
-    let line = format!("Nonzero exit code={}, error message='{error}'", error.exit.0);
-    let _ = write_lines(io::stderr(), [line]);
+    complain(format_args!("Nonzero exit code={}, error message='{error}'", error.exit.0));
 }
 
 pub fn audit(caller: u32, arguments: &[OsString], error: &Error) {

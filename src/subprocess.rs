@@ -57,7 +57,7 @@ impl Child {
     }
 
     /// Waits for a child whose only result is success.
-    pub fn succeed(self) -> Result<()> {
+    fn succeed(self) -> Result<()> {
         let status = self.wait()?;
         ensure!(status == 0, "a child process ended with status {status}");
         Ok(())

@@ -20,7 +20,6 @@ use container_executor::installation::{self, Fault};
 use container_executor::names::ContainerId;
 use container_executor::report::one_line;
 use nix::errno::Errno;
-use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
@@ -100,5 +99,5 @@ fn refuse_if_any(faults: &[Fault]) -> Result<()> {
 
 /// For text of our own making, which may have several lines.
 fn show(text: impl std::fmt::Display) -> Result<()> {
-    std::io::stdout().write_all(format!("{text}\n").as_bytes()).context(|| "cannot write to standard output")
+    container_executor::report::print_raw(format!("{text}\n"))
 }

@@ -40,7 +40,7 @@ impl Controller {
     }
 
     /// `None` for what every v2 cgroup has without being enabled.
-    pub fn v2_name(self) -> Option<&'static str> {
+    fn v2_name(self) -> Option<&'static str> {
         match self {
             Self::Devices | Self::CpuAccounting => None,
             Self::Io => Some("io"),

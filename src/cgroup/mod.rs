@@ -1,4 +1,4 @@
-//! Containers' cgroups. What differs between v1 and v2 stays below here.
+//! Containers' cgroups. The files and system calls that differ between v1 and v2 stay below here.
 
 mod device_filter;
 mod device_list;

@@ -7,7 +7,7 @@ pub mod values;
 pub use settings::Setting;
 
 use crate::devices::{self, Major, Pattern};
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::names::{AbsolutePath, HierarchyName, number};
 use crate::resources;
 use settings::{SWITCH, Settings, TOP};
@@ -20,7 +20,7 @@ const RUN_ROOT: &str = "/run/yarn-container-executor";
 
 #[derive(Debug)]
 pub struct Config {
-    /// Empty if it is unset, which [`Config::parse`] reports.
+    /// Empty if it is unset, which `installation::find_group` reports.
     pub group: String,
     pub users: Users,
     pub features: Features,
@@ -186,6 +186,10 @@ impl Config {
     pub fn has_device_module(&self) -> bool {
         self.devices.is_some() || self.gpu.is_some() || self.fpga.is_some()
     }
+}
+
+pub(crate) fn module_is_off(section: &str) -> Error {
+    error!("the {section} module is disabled: set module.enabled=true under [{section}] in the config")
 }
 
 fn bare(text: &str) -> Result<&str> {

@@ -129,7 +129,7 @@ impl<'a> Settings<'a> {
         self.known.push(Setting { section, key, value });
     }
 
-    pub fn refuse(&mut self, lines: impl Into<Vec<usize>>, what: String, remedy: impl Into<String>) {
+    fn refuse(&mut self, lines: impl Into<Vec<usize>>, what: String, remedy: impl Into<String>) {
         if self.problems.len() < MAX_PROBLEMS {
             self.problems.push(Problem::new(lines, what, remedy));
         }

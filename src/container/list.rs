@@ -5,7 +5,6 @@ use crate::error::{Context, Result};
 use crate::files::Dir;
 use crate::report;
 use nix::errno::Errno;
-use std::io::Write;
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
@@ -28,5 +27,5 @@ pub fn run(path: &Path, user: &RunAsUser) -> Result<()> {
             listing.push(b'\n');
         }
     }
-    std::io::stdout().write_all(&listing).context(|| "cannot write to standard output")
+    report::print_raw(listing)
 }

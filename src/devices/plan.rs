@@ -3,7 +3,7 @@
 use super::pattern::{Machine, Pattern};
 use super::policy::Policy;
 use super::rule::{Access, Kind, Rule, Target};
-use crate::config::{Cards, Config};
+use crate::config::{Cards, Config, module_is_off};
 use crate::error::{Context, Error, Result};
 use std::collections::BTreeSet;
 
@@ -128,10 +128,6 @@ impl AdminPolicy {
         }
         Ok(())
     }
-}
-
-fn module_is_off(section: &str) -> Error {
-    error!("the {section} module is disabled: set module.enabled=true under [{section}] in the config")
 }
 
 /// Everything that the container is to be refused after this call.

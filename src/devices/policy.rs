@@ -4,7 +4,7 @@ use super::rule::{Access, Kind, MAX_MAJOR, MAX_MINOR, Rule, Target};
 use crate::error::Result;
 
 /// As many as fit the largest extended attribute.
-pub const MAX_ENTRIES: usize = 13_000;
+const MAX_ENTRIES: usize = 13_000;
 const ENTRY_BYTES: usize = 5;
 
 /// The most specific entry decides: the device's own, then its major's, then the default.
@@ -98,7 +98,7 @@ impl Policy {
     }
 
     /// The entries for single devices of the same major as `target`.
-    pub fn devices_of(&self, target: Target) -> impl Iterator<Item = Rule> + Clone {
+    pub fn devices_of(&self, target: Target) -> impl Iterator<Item = Rule> {
         let whole = target.whole_major();
         let after_it = &self.entries[self.entries.partition_point(|rule| rule.target <= whole)..];
         after_it.iter().copied().take_while(move |rule| rule.target.whole_major() == whole)

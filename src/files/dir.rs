@@ -1,9 +1,9 @@
-//! An open directory. Nothing here follows a link in a name that it is given.
+//! An open directory. Nothing here opens or changes an entry through a link in its place.
 
 use crate::error::{Context, Result};
 use nix::dir::Type;
 use nix::errno::Errno;
-use nix::fcntl::{AtFlags, OFlag, openat};
+use nix::fcntl::{AtFlags, Flock, FlockArg, OFlag, openat};
 use nix::sys::stat::{FileStat, Mode, fchmod, fstat, mkdirat};
 use nix::unistd::{self, AccessFlags, Gid, Uid, UnlinkatFlags};
 use std::ffi::{OsStr, OsString};
@@ -15,9 +15,11 @@ use std::path::{Path, PathBuf};
 
 pub struct Dir {
     fd: OwnedFd,
-    /// For messages only.
+    /// For messages. It is safe to use only where root alone can change every directory on the way.
     pub path: PathBuf,
 }
+
+pub type Lock = Flock<OwnedFd>;
 
 pub struct Entry {
     pub name: OsString,
@@ -119,6 +121,19 @@ impl Dir {
     pub fn open_file(&self, name: impl AsRef<Path>, flags: OFlag, mode: u32) -> Result<File> {
         let opened = super::open_regular_at(self, name.as_ref(), flags | OFlag::O_NOFOLLOW, mode);
         Ok(self.attempt("open", name.as_ref(), opened)?.0)
+    }
+
+    pub fn open_log(&self, name: &str) -> Result<File> {
+        self.open_file(name, OFlag::O_WRONLY | OFlag::O_APPEND | OFlag::O_CREAT, 0o640)
+    }
+
+    /// `None` if the lock's last holder has removed `child`, or still holds it and we may not wait.
+    pub fn lock_child(&self, name: impl AsRef<Path>, child: &Self, may_wait: bool) -> Result<Option<Lock>> {
+        let kind = if may_wait { FlockArg::LockExclusive } else { FlockArg::LockExclusiveNonblock };
+        let lock = Flock::lock(child.fd.try_clone()?, kind).map_err(|(_, errno)| errno);
+        let lock = self.attempt("lock", name.as_ref(), lock).unless(Errno::EWOULDBLOCK)?;
+        let (named, locked) = (self.stat_entry(name).if_exists()?, child.stat()?);
+        Ok(lock.filter(|_| named.is_some_and(|named| super::is_same_file(&named, &locked))))
     }
 
     /// Writes a file that must be new, and leaves none if that fails.

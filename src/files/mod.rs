@@ -4,7 +4,7 @@ mod dir;
 pub mod tree;
 pub mod walk;
 
-pub use dir::{Dir, Entry};
+pub use dir::{Dir, Entry, Lock};
 
 use crate::error::{Context, Result};
 use nix::errno::Errno;

@@ -8,20 +8,19 @@ use crate::error::{Context, Result};
 use crate::identity::Caller;
 use crate::names::ContainerId;
 use crate::report;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 pub fn apply(request: &Request, id: &ContainerId, config: &Config, caller: &Caller) -> Result<()> {
     let mut made = Vec::new();
-    let result =
-        find_or_make(request, id, config, caller, &mut made).and_then(|cgroups| change(request, &cgroups));
-    for cgroup in made {
-        match result {
-            // The agent has to remove them in the end.
-            Ok(()) => report::say(cgroup.dir.path.display()),
-            Err(_) => cgroup.remove(id).unwrap_or_else(report::warn),
-        }
-    }
-    result
+    let result = find_or_make(request, id, config, caller, &mut made).and_then(|cgroups| {
+        change(request, &cgroups)?;
+        // The agent has to remove them in the end, also those that an interrupted call has made.
+        let trees = cgroups.values().map(|cgroup| (cgroup.stat.st_dev, &cgroup.dir.path));
+        let paths: BTreeSet<_> = BTreeMap::from_iter(trees).into_values().collect();
+        paths.into_iter().for_each(|path| report::say(path.display()));
+        Ok(())
+    });
+    result.inspect_err(|_| made.iter().for_each(|cgroup| cgroup.remove(id).unwrap_or_else(report::warn)))
 }
 
 fn find_or_make(
@@ -50,16 +49,16 @@ fn find_or_make(
         }
         // One that is not new may be as an interrupted call has left it.
         if is_new || cgroup.processes()?.is_empty() {
-            // The files stay root's, so that the caps hold against the agent too.
-            if cgroup.stat.st_uid == 0 {
-                cgroup.dir.set_owner(".", caller.uid, caller.group)?;
-            }
             ensure!(
                 is_known_to_be_idle || !is_running(id, config)?,
                 "the container is already running outside its {} cgroup, so the limit would not reach it",
                 controller.name()
             );
             is_known_to_be_idle = true;
+            // The files stay root's, so that the caps hold against the agent too.
+            if cgroup.stat.st_uid == 0 {
+                cgroup.dir.set_owner(".", caller.uid, caller.group)?;
+            }
         }
         cgroup.require(controller)?;
         cgroups.insert(controller, cgroup);

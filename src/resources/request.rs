@@ -27,7 +27,7 @@ pub enum Headroom {
 #[derive(Clone, Debug, PartialEq)]
 pub struct Throttle {
     pub disk: (u32, u32),
-    /// In the order of [`Throttle::KEYS`].
+    /// In the order of `Throttle::KEYS`.
     pub limits: [Option<Limit>; 4],
 }
 
@@ -119,7 +119,7 @@ impl Headroom {
 }
 
 impl Throttle {
-    pub const KEYS: [&str; 4] = ["rbps", "wbps", "riops", "wiops"];
+    const KEYS: [&str; 4] = ["rbps", "wbps", "riops", "wiops"];
 
     /// `8:0,rbps=100m,wiops=500`
     pub fn parse(text: &str) -> Result<Self> {
@@ -150,10 +150,7 @@ impl Request {
     pub const CPU_PERIOD: u64 = 100_000;
 
     pub fn check(&self, config: &config::Resources) -> Result<()> {
-        ensure!(
-            config.module_enabled,
-            "the resources module is disabled: set module.enabled=true under [resources] in the config"
-        );
+        config.module_enabled.then_some(()).ok_or_else(|| config::module_is_off("resources"))?;
         let capped = [("pids", self.pids, config.pids_max), ("swap", self.swap, config.swap_max)];
         for (name, asked, cap) in capped {
             if let Some((asked, cap)) = asked.zip(cap) {

@@ -7,7 +7,6 @@ use crate::cgroup::{Cgroup, Controller};
 use crate::devices::Policy;
 use crate::error::{Context, Result};
 use crate::files::Dir;
-use nix::fcntl::OFlag;
 use std::io::Write;
 
 const MAX_DEVICE_RULES_SHOWN: usize = 64;
@@ -133,7 +132,7 @@ impl Summary {
         let dir = with_stderr.or(log_dirs.first()).ok_or_else(|| error!("there is no log directory"))?;
         let logs = [("stderr", &self.causes), ("container-usage.log", &self.usage)];
         let results = logs.into_iter().filter(|(_, text)| !text.is_empty()).map(|(name, text)| {
-            let mut log = dir.open_file(name, OFlag::O_WRONLY | OFlag::O_APPEND | OFlag::O_CREAT, 0o640)?;
+            let mut log = dir.open_log(name)?;
             log.write_all(text.as_bytes()).context(|| format!("cannot write {}/{name}", dir.path.display()))
         });
         results.fold(Ok(()), Result::and)

@@ -7,6 +7,8 @@ pub mod docker;
 pub mod mounts;
 #[cfg(feature = "images")]
 mod pins;
+#[cfg(feature = "images")]
+mod run_root;
 #[cfg(feature = "runc")]
 pub mod runc;
 mod shell;

@@ -5,6 +5,7 @@ use crate::config::values::Allowed;
 use crate::container::job::Placement;
 use crate::error::Result;
 use crate::names::{AbsolutePath, is_number, is_word};
+use nix::errno::Errno;
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
@@ -65,8 +66,10 @@ impl<'a> MountPolicy<'a> {
             });
             paths.collect()
         };
-        let disks = |dirs: &[AbsolutePath]| {
-            dirs.iter().filter_map(|dir| real(dir).transpose()).collect::<Result<_>>()
+        let disk = |dir: &AbsolutePath| match real(dir) {
+            // One bad disk must not stop every job.
+            Err(error) if error.is(Errno::EIO) || error.is(Errno::ESTALE) => Some(Ok(dir.to_path_buf())),
+            found => found.transpose(),
         };
         let both_ways = |path: &Path| [Ok(path.to_owned())].into_iter().chain(real(path).transpose());
         let programs =
@@ -75,8 +78,8 @@ impl<'a> MountPolicy<'a> {
             placement,
             readable: listed(&runtimes[0].ro_mounts),
             writable: listed(&runtimes[0].rw_mounts),
-            local_dirs: disks(&placement.local_dirs)?,
-            log_dirs: disks(&placement.log_dirs)?,
+            local_dirs: placement.local_dirs.iter().filter_map(disk).collect::<Result<_>>()?,
+            log_dirs: placement.log_dirs.iter().filter_map(disk).collect::<Result<_>>()?,
             run_roots: runtimes
                 .iter()
                 .flat_map(|runtime| both_ways(&runtime.run_root))

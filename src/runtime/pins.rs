@@ -19,25 +19,6 @@ use nix::sys::stat::{FileStat, Mode, SFlag, fstat, fstatat};
 use std::os::fd::{AsFd, OwnedFd};
 use std::path::{Path, PathBuf};
 
-/// Opens the run root, making it if need be.
-pub fn run_root(runtime: &Runtime) -> Result<Dir> {
-    let open = || {
-        let (parent, name) =
-            runtime.run_root.parent().zip(runtime.run_root.file_name()).ok_or_else(|| error!("it is /"))?;
-        walk::root_controlled(parent)?.into_dir().make_dir(name, 0o700)?;
-        let root = walk::root_controlled(&runtime.run_root)?;
-        let mode = root.stat.st_mode & 0o777;
-        ensure!(mode == 0o700, "it has mode {mode:o}, and must be open to root alone (700)");
-        root.into_dir().child(".")
-    };
-    open().context(|| format!("the run root {} is unusable", runtime.run_root))
-}
-
-#[cfg(feature = "docker")]
-pub fn existing_run_root(runtime: &Runtime) -> Result<Option<Dir>> {
-    runtime.run_root.symlink_metadata().if_exists()?.map(|_| run_root(runtime)).transpose()
-}
-
 pub struct Sources<'a> {
     policy: MountPolicy<'a>,
     devices: AdminPolicy,

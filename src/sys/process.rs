@@ -20,7 +20,7 @@ struct CloneArguments {
 
 /// Returns the child's id in the parent, and `None` in the child.
 pub(crate) fn fork() -> nix::Result<Option<Pid>> {
-    // SAFETY: the executor has one thread whenever it forks. Only deletion starts more, after its fork.
+    // SAFETY: the executor has one thread whenever it forks. Emptying a tree starts more, and joins them.
     Ok(match unsafe { unistd::fork() }? {
         ForkResult::Parent { child } => Some(child),
         ForkResult::Child => None,

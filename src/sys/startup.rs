@@ -23,7 +23,7 @@ macro_rules! entry_point {
     };
 }
 
-/// What glibc takes from a setuid program, in any of its versions, besides `LD_*` and `MALLOC_*`.
+/// What glibc takes from a setuid program, in any of its versions, besides `LD_*`.
 const UNSAFE_VARIABLES: [&str; 14] = [
     "GCONV_PATH",
     "GETCONF_DIR",

@@ -2,6 +2,7 @@
 
 mod cgroups;
 mod hadoop;
+mod output;
 mod proof;
 
 use crate::yarn_site::{self, YarnSite};
@@ -10,10 +11,9 @@ use container_executor::config::Config;
 use container_executor::devices::{CardKind, Kind, Machine, Major, Pattern, ThisMachine};
 use container_executor::error::{Context, Result};
 use container_executor::installation::{self, Fault};
-use container_executor::report::{one_line, shell_word};
+use container_executor::report::shell_word;
 use container_executor::sys::accounts::{self, Account};
 use nix::unistd::{Gid, User};
-use std::io::IsTerminal;
 use std::path::{Path, PathBuf};
 
 pub struct Options<'a> {
@@ -109,9 +109,9 @@ pub fn run(options: &Options) -> Result<()> {
             .into_iter()
             .map(|(line, why)| format!("{}, line {line}: {why}", config_path.display()));
         findings.notes.extend(ignored);
-        show_config(config, config_path)?;
+        output::show_config(config, config_path)?;
     }
-    show_findings(&findings)
+    output::show_findings(&findings)
 }
 
 fn read_site(options: &Options, findings: &mut Findings) -> Option<YarnSite> {
@@ -230,41 +230,4 @@ fn check_majors(node: &Node, findings: &mut Findings) -> Result<()> {
             .push(format!("no driver has the major {major} that [devices] lists; see /proc/devices"));
     }
     Ok(())
-}
-
-fn show_config(config: &Config, path: &Path) -> Result<()> {
-    let mut lines = vec![format!("Effective config, from {}:", path.display())];
-    for section in config.effective.chunk_by(|one, next| one.section == next.section) {
-        let is_off = match section[0].section {
-            "docker" => config.docker.is_none(),
-            "runc" => config.runc.is_none(),
-            "resources" => false,
-            _ => {
-                section[0].key == "module.enabled"
-                    && matches!(&*section[0].value.to_lowercase(), "false" | "0")
-            }
-        };
-        lines.extend(
-            (!section[0].section.is_empty())
-                .then(|| format!("  [{}]{}", section[0].section, if is_off { " is off" } else { "" })),
-        );
-        let shown = section.iter().filter(|setting| !is_off && !setting.value.is_empty());
-        lines.extend(shown.map(|setting| format!("    {}={}", setting.key, setting.value)));
-    }
-    container_executor::report::print(lines.into_iter().chain([String::new()]))
-}
-
-fn show_findings(findings: &Findings) -> Result<()> {
-    let has_colour = std::io::stdout().is_terminal() && std::env::var_os("NO_COLOR").is_none();
-    let label = if has_colour { "\x1b[1;31mFAULT:\x1b[0m" } else { "FAULT:" };
-    container_executor::report::print(findings.notes.iter().map(|note| format!("note: {note}")))?;
-    for fault in &findings.faults {
-        crate::show(format_args!(
-            "{label} {}\n  remedy: {}",
-            one_line(&fault.problem),
-            one_line(&fault.remedy)
-        ))?;
-    }
-    ensure!(findings.faults.is_empty(), "faults found: {}", findings.faults.len());
-    crate::show("No faults found.")
 }

@@ -1,8 +1,9 @@
 //! Command 4: launches or restarts a Docker container, and waits for its end.
 
 use super::client::{Client, State};
+use super::client_files;
 use super::run_policy::{self, Argument, Plan};
-use super::staging::{self, Staging};
+use super::staging::Staging;
 use crate::config::Docker;
 use crate::container::status::StatusFiles;
 use crate::container::user::RunAsUser;
@@ -12,10 +13,10 @@ use crate::error::{Context, Exit, Result};
 use crate::executor::Session;
 use crate::files::{Dir, walk};
 use crate::runtime::DockerLaunch;
-use crate::runtime::pins::{self, Sources};
+use crate::runtime::pins::Sources;
+use crate::runtime::run_root;
 use crate::sys::accounts;
 use crate::{report, subprocess, traffic};
-use nix::fcntl::OFlag;
 use std::ffi::OsString;
 use std::fs::File;
 use std::io::Write;
@@ -65,7 +66,7 @@ fn accept<'a>(request: &'a DockerLaunch, user: &RunAsUser, session: &'a Session)
     };
     let plan = launch.plan(&super::read(&request.command_file, session)?)?;
     Client::new(config).command()?;
-    pins::existing_run_root(&config.runtime)?;
+    run_root::existing(&config.runtime)?;
     plan.privileged_for.as_deref().map_or(Ok(()), check_entitlement)?;
 
     let sources = Sources::new(&config.runtime, &job.placement, session)?;
@@ -74,7 +75,7 @@ fn accept<'a>(request: &'a DockerLaunch, user: &RunAsUser, session: &'a Session)
     for argument in &plan.arguments {
         match argument {
             Argument::Text(_) | Argument::Bind { .. } => {}
-            Argument::Environment(path) => environment = staging::read_environment(path, caller)?,
+            Argument::Environment(path) => environment = client_files::read_environment(path, caller)?,
             // Docker looks the path up again, and for a directory would pass every device below it.
             Argument::Device { host, .. } => {
                 let device = Target::of_node(
@@ -94,7 +95,7 @@ fn accept<'a>(request: &'a DockerLaunch, user: &RunAsUser, session: &'a Session)
         }
     }
     let credentials =
-        plan.credentials_dir.as_deref().map(|dir| staging::read_credentials(dir, caller)).transpose()?;
+        plan.credentials_dir.as_deref().map(|dir| client_files::read_credentials(dir, caller)).transpose()?;
     Ok(Accepted { plan, config, sources, ports, environment, credentials })
 }
 
@@ -124,8 +125,7 @@ fn check_entitlement(name: &str) -> Result<()> {
 /// Runs as the user, whose directory it is.
 fn open_logs(log_dirs: &[Dir]) -> Result<[File; 2]> {
     let dir = log_dirs.last().ok_or_else(|| error!("there is no log directory"))?;
-    let open = |name| dir.open_file(name, OFlag::O_WRONLY | OFlag::O_APPEND | OFlag::O_CREAT, 0o640);
-    Ok([open("stdout.txt")?, open("stderr.txt")?])
+    Ok([dir.open_log("stdout.txt")?, dir.open_log("stderr.txt")?])
 }
 
 impl Accepted<'_> {

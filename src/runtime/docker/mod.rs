@@ -1,6 +1,7 @@
 //! Docker. The client runs as root, so it is given only what a policy here has written.
 
 mod client;
+mod client_files;
 pub mod commands;
 pub(super) mod launch;
 pub mod run_policy;

@@ -6,7 +6,8 @@ pub mod request;
 pub mod spec;
 
 use super::command_file;
-use super::pins::{self, Sources};
+use super::pins::Sources;
+use super::run_root;
 use crate::config::Runtime;
 use crate::container::status::StatusFiles;
 use crate::container::user::RunAsUser;
@@ -34,7 +35,7 @@ fn config(session: &Session) -> Result<&Runtime> {
 }
 
 pub(super) fn reap(keep: u32, session: &Session) -> Result<()> {
-    pins::run_root(config(session)?).and_then(|root| Store::lock(&root)?.reap(keep)).exit(Exit::RUNC_REAP)
+    run_root::provide(config(session)?).and_then(|root| Store::lock(&root)?.reap(keep)).exit(Exit::RUNC_REAP)
 }
 
 pub(super) fn launch(path: &Path, session: &Session) -> Result<()> {
@@ -86,7 +87,7 @@ impl<'a> Launch<'a> {
             plan.binds.iter().try_for_each(|bind| sources.preview(bind))?;
             plan.layers.iter().map(open_layer).collect()
         })?;
-        let bundle = Bundle::claim(pins::run_root(config)?, &plan.id)?;
+        let bundle = Bundle::claim(run_root::provide(config)?, &plan.id)?;
         Ok(Self { plan, user, config, session, sources, layers, bundle })
     }
 
@@ -102,8 +103,7 @@ impl<'a> Launch<'a> {
         };
         // Held open to the end, since an overlay alone does not make its layers busy.
         let layers = Store::lock(&bundle.run_root).and_then(mount_layers).exit(Exit::RUNC)?;
-        let runtime =
-            Child::start(process::fork, |_| self.become_runtime(&bundle.dir.path, &layers).exit(Exit::RUNC))?;
+        let runtime = Child::start(process::fork, |_| self.become_runtime(&layers).exit(Exit::RUNC))?;
 
         let published = await_pid(&runtime, bundle).and_then(|pid| {
             // Without the pid file the NodeManager could not stop it.
@@ -116,8 +116,10 @@ impl<'a> Launch<'a> {
     }
 
     /// The root file system and the pins exist only in the runtime's mount namespace, and end with it.
-    fn become_runtime(&self, bundle_path: &Path, layers: &[Dir]) -> Result<()> {
+    fn become_runtime(&self, layers: &[Dir]) -> Result<()> {
+        self.bundle.record_runtime()?;
         subprocess::keep_mounts_private()?;
+        let bundle_path = &self.bundle.dir.path;
         let bundle = Dir::open(bundle_path)?;
         let (scratch, _) = bundle.child_or_make("scratch", 0o700)?;
         mount(Some("tmpfs"), &scratch.path, Some("tmpfs"), MsFlags::empty(), Some("mode=700"))

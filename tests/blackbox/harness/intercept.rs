@@ -26,6 +26,16 @@ pub struct Call {
 }
 
 impl Call {
+    /// The text that the first argument points to, or nothing.
+    #[cfg(feature = "images")]
+    pub fn path(&self) -> String {
+        use std::os::unix::fs::FileExt;
+        let mut text = [0; 256];
+        let memory = fs::File::open(format!("/proc/{}/mem", self.thread));
+        let _ = memory.and_then(|memory| memory.read_at(&mut text, self.first_argument));
+        std::ffi::CStr::from_bytes_until_nul(&text).unwrap_or_default().to_string_lossy().into()
+    }
+
     /// The path of the descriptor that is the first argument, or nothing.
     pub fn descriptor(&self) -> String {
         let link = format!("/proc/{}/fd/{}", self.thread, self.first_argument as i32);
@@ -127,10 +137,6 @@ pub fn with_each_fault(
             reached
         });
     }
-}
-
-pub fn arguments_of(command: &Command) -> Vec<String> {
-    command.get_args().map(|argument| argument.to_str().unwrap().to_owned()).collect()
 }
 
 fn is_executor(thread: u32) -> bool {

@@ -12,10 +12,11 @@ fn limits_are_in_force_or_the_call_fails(node: Node) {
         let are_in_force = || limits.iter().all(|(name, value)| read(file(&node, &job, name)) == *value);
         let outcome = faulty(&args);
         assert!(outcome.code != 0 || are_in_force(), "{outcome}");
-        node.call(&args).succeeds();
+        let retried = node.call(&args).succeeds();
         assert!(are_in_force());
         for (name, _) in limits {
-            assert!(ownership(file(&node, &job, name).parent().unwrap()).starts_with("yarn:hadoop"));
+            let cgroup = file(&node, &job, name).parent().unwrap().display().to_string();
+            assert!(ownership(&cgroup).starts_with("yarn:hadoop") && retried.lines().contains(&&*cgroup));
         }
     });
 }

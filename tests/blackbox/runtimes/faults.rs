@@ -1,9 +1,16 @@
 //! What Docker and runc must both keep to when a system call fails or the executor is killed.
 
 use std::fs;
+use std::process::Command;
+
+use nix::errno::Errno;
 
 use super::images::*;
 use super::*;
+
+fn arguments_of(command: &Command) -> Vec<String> {
+    command.get_args().map(|argument| argument.to_str().unwrap().to_owned()).collect()
+}
 
 /// `started` takes what the stand-in was last started with, if it was.
 pub fn runtime_starts_as_planned_or_not_at_all(runtime: &impl Runtime, started: impl Fn() -> Option<String>) {
@@ -60,4 +67,19 @@ pub fn refused_mount_stays_refused(
             runtime.remove(&job);
         });
     }
+}
+
+pub fn bad_disk_does_not_stop_a_launch(runtime: &impl Runtime) {
+    let (job, mut failed) = (Job::new("alice", 1), 0);
+    let outcome =
+        intercept(&mut runtime.launcher(&job, "", &[]), |call| match call.path() == LOCAL_DIRS[1] {
+            true => {
+                failed += 1;
+                Verdict::Fail(Errno::EIO)
+            }
+            false => Verdict::Proceed,
+        });
+    outcome.succeeds();
+    assert!(failed > 0);
+    runtime.remove(&job);
 }

@@ -49,3 +49,8 @@ fn client_is_asked_or_the_call_fails() {
         });
     }
 }
+
+#[test]
+fn bad_disk_does_not_stop_a_launch() {
+    faults::bad_disk_does_not_stop_a_launch(&Docker::with_stand_in());
+}

@@ -24,18 +24,15 @@ fn refused_mount_stays_refused() {
 }
 
 #[test]
-fn container_that_outlives_its_executor_is_not_launched_over() {
+fn runtime_that_outlives_its_executor_is_not_launched_over() {
     let (runc, job) = (Runc::with_stand_in(), Job::new("alice", 1));
-    let mut running = start_container(
-        runc.launcher(&job, &format!("touch {}/ready; exec sleep 1000", job.work_dir()), &[]),
-        &job,
-    );
+    runc.configure(&make_runtime("slow", "echo $$ >/run/runtime; echo starting; exec sleep 1000"), "");
+    let mut running = Running::start(&mut runc.launcher(&job, "", &[])).until("starting");
     running.child.kill().unwrap();
     running.child.wait().unwrap();
     run(&mut runc.launcher(&job, "", &[])).exits(77).complains("still running");
     assert!(exists(format!("{RUN_ROOT}/{}/config.json", job.id)));
-    shell(&format!("kill {}", job.pid()));
-    wait_for("the container to end", || !is_alive(job.pid()));
+    shell("kill $(cat /run/runtime)");
 }
 
 #[test]
@@ -48,4 +45,9 @@ fn reaping_is_complete_or_fails() {
         runc.reap(0);
         assert_no_layer_is_left();
     });
+}
+
+#[test]
+fn bad_disk_does_not_stop_a_launch() {
+    faults::bad_disk_does_not_stop_a_launch(&Runc::with_stand_in());
 }
