@@ -56,13 +56,6 @@ impl Child {
         sent.map(drop).context(|| "cannot reach the child process")
     }
 
-    /// Waits for a child whose only result is success.
-    fn succeed(self) -> Result<()> {
-        let status = self.wait()?;
-        ensure!(status == 0, "a child process ended with status {status}");
-        Ok(())
-    }
-
     /// Leaves the status for [`Self::wait`].
     pub fn has_ended(&self) -> Result<bool> {
         let flags = WaitPidFlag::WEXITED | WaitPidFlag::WNOHANG | WaitPidFlag::WNOWAIT;
@@ -99,7 +92,9 @@ impl Parent {
 
 /// Runs `work` in a child, whose changes of identity or namespace stay there.
 pub fn in_child(work: impl FnOnce() -> Result<()>) -> Result<()> {
-    Child::start(process::fork, |_| work())?.succeed()
+    let status = Child::start(process::fork, |_| work())?.wait()?;
+    ensure!(status == 0, "a child process ended with status {status}");
+    Ok(())
 }
 
 /// Runs `work` in a child that outlives us and does not hold the caller's pipes open.

@@ -172,9 +172,6 @@ impl Cgroup {
         })?;
         // A new cgroup may have taken the name.
         let path = std::path::Path::new("..").join(name);
-        match self.dir.stat_entry(&path).if_exists()? {
-            Some(stat) if crate::files::is_same_file(&stat, &self.stat) => self.dir.remove_dir(path),
-            _ => Ok(()),
-        }
+        if self.dir.entry_is(&path, &self.stat)? { self.dir.remove_dir(path) } else { Ok(()) }
     }
 }

@@ -84,8 +84,7 @@ impl<'a> Membership<'a> {
             .ok_or_else(|| error!("it is not tasks or cgroup.procs"))?;
         let cgroup = Cgroup::new(Dir::open(dir)?)?;
         ensure!(cgroup.stat.st_uid == caller.uid.as_raw(), "the cgroup is not owned by the NodeManager");
-        let by_name = cgroup.dir.stat_entry(Path::new("..").join(self.container)).if_exists()?;
-        let has_the_name = by_name.is_some_and(|stat| is_same_file(&stat, &cgroup.stat));
+        let has_the_name = cgroup.dir.entry_is(Path::new("..").join(self.container), &cgroup.stat)?;
         ensure!(has_the_name, "the cgroup is not named after the container {}", self.container);
         Ok(cgroup)
     }

@@ -96,6 +96,11 @@ impl Dir {
         self.attempt("examine", name.as_ref(), stat)
     }
 
+    /// Whether `name` still stands for the file that `stat` is of.
+    pub fn entry_is(&self, name: impl AsRef<Path>, stat: &FileStat) -> Result<bool> {
+        Ok(self.stat_entry(name).if_exists()?.is_some_and(|named| super::is_same_file(&named, stat)))
+    }
+
     pub fn has(&self, name: impl AsRef<Path>) -> Result<bool> {
         let found = unistd::faccessat(self, name.as_ref(), AccessFlags::F_OK, AtFlags::empty()).if_exists();
         Ok(self.attempt("look for", name.as_ref(), found)?.is_some())
@@ -132,8 +137,7 @@ impl Dir {
         let kind = if may_wait { FlockArg::LockExclusive } else { FlockArg::LockExclusiveNonblock };
         let lock = Flock::lock(child.fd.try_clone()?, kind).map_err(|(_, errno)| errno);
         let lock = self.attempt("lock", name.as_ref(), lock).unless(Errno::EWOULDBLOCK)?;
-        let (named, locked) = (self.stat_entry(name).if_exists()?, child.stat()?);
-        Ok(lock.filter(|_| named.is_some_and(|named| super::is_same_file(&named, &locked))))
+        Ok(if self.entry_is(name, &child.stat()?)? { lock } else { None })
     }
 
     /// Writes a file that must be new, and leaves none if that fails.

@@ -49,9 +49,7 @@ fn job_never_starts_unconfined(node: Node) {
             let job = first_job(number).in_cgroups(&node, controllers);
             check(&job, faulty(&job.launch_args(&script)));
 
-            for name in ["launch_container.sh", "container_tokens"] {
-                let _ = fs::remove_file(format!("{}/{name}", job.work_dir()));
-            }
+            job.prepare_relaunch();
             let job = job.in_cgroups(&node, controllers);
             check(&job, node.launch(&job, &script).succeeds());
             assert_layout(&job, true);

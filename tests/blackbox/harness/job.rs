@@ -58,6 +58,13 @@ impl Job {
         format!("{}/{}", self.app_dir(LOCAL_DIRS[0]), self.id)
     }
 
+    /// Deletes the copies that an earlier launch may have made, as the NM does.
+    pub fn prepare_relaunch(&self) {
+        for name in ["launch_container.sh", "container_tokens"] {
+            let _ = std::fs::remove_file(format!("{}/{name}", self.work_dir()));
+        }
+    }
+
     /// On the first log disk.
     pub fn log_dir(&self) -> String {
         format!("{}/{}/{}", LOG_DIRS[0], self.app, self.id)

@@ -1,6 +1,5 @@
 //! What Docker and runc must both keep to when a system call fails or the executor is killed.
 
-use std::fs;
 use std::process::Command;
 
 use nix::errno::Errno;
@@ -15,9 +14,7 @@ fn arguments_of(command: &Command) -> Vec<String> {
 /// `started` takes what the stand-in was last started with, if it was.
 pub fn runtime_starts_as_planned_or_not_at_all(runtime: &impl Runtime, started: impl Fn() -> Option<String>) {
     let launch = |job: &Job| {
-        for name in ["launch_container.sh", "container_tokens"] {
-            let _ = fs::remove_file(format!("{}/{name}", job.work_dir()));
-        }
+        job.prepare_relaunch();
         runtime.launcher(job, "", &["/run/data/ro:/ro:ro", "/run/data/rw:/rw:rw"])
     };
     let started = |job: &Job| started().map(|text| text.replace(&job.id, "ID"));
