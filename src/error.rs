@@ -1,7 +1,7 @@
 //! Failures, and the exit codes by which the NodeManager knows them.
 
 use nix::errno::Errno;
-use std::fmt::Display;
+use std::fmt::{self, Display};
 
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
@@ -59,6 +59,19 @@ impl Error {
         Self { exit: Exit::FAILURE, message, errno: None, routine: false }
     }
 
+    /// Cold, so that the code for failures lies apart from what every call runs.
+    #[cold]
+    #[inline(never)]
+    pub fn formatted(message: fmt::Arguments) -> Self {
+        Self::new(message.to_string())
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn during(self, action: &dyn Display) -> Self {
+        Self { message: format!("{action}: {self}"), ..self }
+    }
+
     pub fn exit(self, exit: Exit) -> Self {
         Self { exit, ..self }
     }
@@ -73,12 +86,16 @@ impl Error {
 }
 
 impl From<Errno> for Error {
+    #[cold]
+    #[inline(never)]
     fn from(errno: Errno) -> Self {
         Self { errno: Some(errno), ..Self::new(errno.desc().to_owned()) }
     }
 }
 
 impl From<std::io::Error> for Error {
+    #[cold]
+    #[inline(never)]
     fn from(error: std::io::Error) -> Self {
         error.raw_os_error().map_or_else(|| Self::new(error.to_string()), |code| Errno::from_raw(code).into())
     }
@@ -98,10 +115,7 @@ pub trait Context<T>: Sized {
 
 impl<T, E: Into<Error>> Context<T> for Result<T, E> {
     fn context<D: Display>(self, action: impl FnOnce() -> D) -> Result<T> {
-        self.map_err(|cause| {
-            let cause = cause.into();
-            Error { message: format!("{}: {cause}", action()), ..cause }
-        })
+        self.map_err(|cause| cause.into().during(&action()))
     }
 
     fn exit(self, exit: Exit) -> Result<T> {
@@ -119,7 +133,7 @@ impl<T, E: Into<Error>> Context<T> for Result<T, E> {
 /// An [`Error`] with a formatted message and the general exit code.
 #[macro_export]
 macro_rules! error {
-    ($($message:tt)+) => { $crate::error::Error::new(format!($($message)+)) };
+    ($($message:tt)+) => { $crate::error::Error::formatted(format_args!($($message)+)) };
 }
 
 #[macro_export]

@@ -8,6 +8,7 @@ use crate::container::{delete, launch, list, localize, signal, sysfs};
 use crate::error::{Context, Error, Exit, Result};
 use crate::identity::{self, Caller};
 use crate::installation::{Fault, Installation};
+use crate::sys::process;
 use crate::sys::startup::{self, Inherited};
 use crate::{devices, report, resources, runtime, traffic};
 use caps::Capability::{self, *};
@@ -24,12 +25,16 @@ pub(crate) struct Session {
     pub own_files: [PathBuf; 2],
 }
 
+pub fn main() -> ! {
+    process::exit(run())
+}
+
 /// Returns the exit status.
-pub fn run() -> u8 {
+fn run() -> u8 {
     // The default would read RUST_BACKTRACE and end in SIGABRT, which passes for a container's status.
     std::panic::set_hook(Box::new(|panic| {
         report::failure(&error!("internal error: {panic}"));
-        crate::sys::process::exit(Exit::FAILURE.0)
+        process::exit(Exit::FAILURE.0)
     }));
     let caller = nix::unistd::getuid().as_raw();
     let arguments: Vec<_> = std::env::args_os().skip(1).collect();
@@ -76,9 +81,21 @@ fn serve(arguments: &[OsString]) -> Result<Result<(), Vec<Fault>>> {
     if request == Request::CheckSetup {
         return Ok(Ok(()));
     }
+    if may_start_a_program(&request) {
+        startup::reset_all_signals()?;
+    }
     let caller = Caller::take_over(group)?;
     identity::keep_capabilities(capabilities_for(&request))?;
     carry_out(&request, &Session { config, caller, inherited, own_files: [executor, config_path] }).map(Ok)
+}
+
+fn may_start_a_program(request: &Request) -> bool {
+    !matches!(
+        request,
+        Request::Devices(_)
+            | Request::Resources(_)
+            | Request::RunAs(RunAs { action: Action::Signal { .. } | Action::Delete(_), .. })
+    )
 }
 
 /// SECURITY.md has this table.

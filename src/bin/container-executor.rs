@@ -1,4 +1,4 @@
-//! The setuid program. Everything is in the library, starting at `executor::run`.
+//! The setuid program. Everything is in the library, starting at `executor::main`.
 
 // Rust's own start-up reads /proc/self/maps and installs signal handlers; we need neither.
 #![no_main]

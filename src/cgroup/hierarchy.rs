@@ -67,14 +67,14 @@ impl Mount {
 
     pub fn find_by_name(config: &Cgroups, controller: &str) -> Result<Option<Self>> {
         let open = |path: &Path| walk::trusting_links_of(path, |owner| owner == 0).if_exists();
-        if let Some(node) = open(&config.root.join(controller))? {
-            return Cgroup::new(node.into_dir()).map(Self).map(Some);
+        if let Some(dir) = open(&config.root.join(controller))? {
+            return Cgroup::new(dir).map(Self).map(Some);
         }
         for path in [&*config.root, &config.root.join(Controller::Devices.name())] {
-            if let Some(node) = open(path)?
-                && Version::of(&node.fd)? == Some(Version::V2)
+            if let Some(dir) = open(path)?
+                && Version::of(&dir)? == Some(Version::V2)
             {
-                return Cgroup::new(node.into_dir()).map(Self).map(Some);
+                return Cgroup::new(dir).map(Self).map(Some);
             }
         }
         Ok(None)

@@ -1,42 +1,17 @@
 //! Writes resource limits on v1 and v2, remembering how to put the earlier ones back.
 
+use super::memory_record::{Baseline, Grant};
 use super::{Cgroup, Version};
 use crate::error::{Context, Result};
 use crate::report;
 use crate::resources::{Headroom, Limit, Request, Throttle, size_text};
 use nix::unistd::{Gid, Uid};
-use std::ffi::CStr;
 use std::fmt::Display;
 
-/// Its format's version, the grant and the headroom, with spaces between.
-const RECORD: &CStr = c"trusted.container-executor.memory";
-const FORMAT: &str = "1 ";
 const V1_SHARES_PER_CORE: u64 = 1024;
 const V1_THROTTLES: [&str; 4] = ["read_bps", "write_bps", "read_iops", "write_iops"];
 /// v1 shows "no limit" as a number just under 2^63.
 const V1_UNLIMITED: u64 = 1 << 62;
-
-/// The kernel rounds a limit down to whole pages, of at most this size.
-const LARGEST_PAGE: u64 = 64 << 10;
-
-#[derive(Clone, Copy)]
-pub struct Grant {
-    bytes: u64,
-    headroom: Headroom,
-}
-
-impl Grant {
-    fn limit(self) -> u64 {
-        self.headroom.added_to(self.bytes)
-    }
-
-    /// The memory granted. A limit that the agent wrote itself, as a stock NodeManager does, is all grant.
-    pub(super) fn under(limit: Option<u64>, recorded: Option<Self>) -> Option<u64> {
-        let current =
-            recorded.filter(|grant| limit.is_some_and(|limit| grant.limit().abs_diff(limit) < LARGEST_PAGE));
-        current.map(|grant| grant.bytes).or(limit)
-    }
-}
 
 #[derive(Default)]
 pub(crate) struct Changes<'a> {
@@ -60,23 +35,6 @@ impl Cgroup {
 
     pub fn swap_file(&self) -> &'static str {
         self.pick("memory.memsw.limit_in_bytes", "memory.swap.max")
-    }
-
-    /// `None` unless `--module-resources` has set this cgroup's memory. Needs CAP_SYS_ADMIN.
-    pub fn recorded_grant(&self) -> Result<Option<Grant>> {
-        let Some(record) = self.record(RECORD)? else { return Ok(None) };
-        let grant = str::from_utf8(&record).ok().and_then(|text| {
-            let (bytes, headroom) = text.strip_prefix(FORMAT)?.split_once(' ')?;
-            Some(Grant { bytes: bytes.parse().ok()?, headroom: Headroom::parse(headroom).ok()? })
-        });
-        grant
-            .map(Some)
-            .ok_or_else(|| error!("{RECORD:?} of {} has an unknown format", self.dir.path.display()))
-    }
-
-    fn record_grant(&self, grant: Option<Grant>) -> Result<()> {
-        let text = grant.map(|Grant { bytes, headroom }| format!("{FORMAT}{bytes} {headroom}"));
-        self.set_record(RECORD, text.as_deref().map(str::as_bytes))
     }
 
     /// The administrator's cap on processes. The agent can no longer write the file afterwards.
@@ -196,10 +154,18 @@ impl<'a> Changes<'a> {
     pub fn memory(&mut self, cgroup: &'a Cgroup, request: &Request) -> Result<()> {
         let _lock = cgroup.lock(cgroup.pick("memory.force_empty", "cgroup.kill"))?;
         let old_limit = cgroup.limit(cgroup.memory_limit_file())?;
+        let old_sum = match cgroup.version {
+            Version::V1 => cgroup.limit(cgroup.swap_file()).if_exists()?.unwrap_or(Limit::Unlimited),
+            Version::V2 => Limit::Unlimited,
+        };
+        let (old, interrupted) = (cgroup.recorded_grant()?, cgroup.recorded_baseline()?);
+        let baseline = Baseline::of(old_limit, old_sum, old, interrupted);
+        cgroup.record_baseline(Some(baseline))?;
+        self.undo.push(Box::new(move || cgroup.record_baseline(interrupted)));
+
         let mut limit = old_limit;
         if request.memory.is_some() || request.headroom.is_some() {
-            let old = cgroup.recorded_grant()?;
-            let bytes = request.memory.or(Grant::under(old_limit.value(), old));
+            let bytes = request.memory.or(baseline.grant.value());
             let grant = Grant {
                 bytes: bytes.ok_or_else(|| error!("--memory_headroom needs a grant: give --memory too"))?,
                 headroom: request.headroom.or(old.map(|old| old.headroom)).unwrap_or(Headroom::Bytes(0)),
@@ -210,27 +176,29 @@ impl<'a> Changes<'a> {
             self.undo.push(Box::new(move || cgroup.record_grant(old)));
         }
         match cgroup.version {
-            Version::V1 => self.v1_limit_and_swap(cgroup, old_limit, limit, request.swap),
-            Version::V2 => self.v2_limit_and_swap(cgroup, old_limit, limit, request.swap),
+            Version::V1 => {
+                let swap = request.swap.unwrap_or(baseline.swap);
+                self.v1_limit_and_swap(cgroup, [old_limit, old_sum], limit, swap)?
+            }
+            Version::V2 => self.v2_limit_and_swap(cgroup, old_limit, limit, request.swap)?,
         }
+        cgroup.record_baseline(None)
     }
 
     /// v1 limits the sum of memory and swap, which may at no moment be below the limit on memory.
     fn v1_limit_and_swap(
         &mut self,
         cgroup: &'a Cgroup,
-        old_limit: Limit,
+        [old_limit, old_sum]: [Limit; 2],
         limit: Limit,
-        swap: Option<Limit>,
+        swap: Limit,
     ) -> Result<()> {
-        let old_sum = cgroup.limit(cgroup.swap_file()).if_exists()?.unwrap_or(Limit::Unlimited);
-        let old_swap = old_sum.value().zip(old_limit.value()).map(|(sum, memory)| sum.saturating_sub(memory));
-        let sum = match (limit, swap.map_or(old_swap, Limit::value)) {
-            (Limit::At(memory), Some(swap)) => Limit::At(memory.saturating_add(swap)),
-            (Limit::Unlimited, Some(_)) => {
+        let sum = match (limit, swap) {
+            (Limit::At(memory), Limit::At(swap)) => Limit::At(memory.saturating_add(swap)),
+            (Limit::Unlimited, Limit::At(_)) => {
                 bail!("cgroup v1 limits swap only together with memory: give --memory too")
             }
-            (_, None) => Limit::Unlimited,
+            (_, Limit::Unlimited) => Limit::Unlimited,
         };
         let mut steps = [(cgroup.memory_limit_file(), old_limit, limit), (cgroup.swap_file(), old_sum, sum)];
         if sum > old_sum {

@@ -5,10 +5,12 @@ mod device_list;
 mod device_record;
 mod hierarchy;
 pub mod limits;
+mod memory_record;
 pub(crate) mod mount;
 pub mod usage;
 
 pub use hierarchy::{Controller, Hierarchy, Mount};
+pub use memory_record::Grant;
 
 use crate::error::{Context, Result};
 use crate::files::Dir;

@@ -63,7 +63,7 @@ impl Request {
         let check = || {
             let (parent, name) =
                 self.dir.parent().zip(self.dir.file_name()).ok_or_else(|| error!("it is the root"))?;
-            let parent = walk::trusting_links_of(parent, |owner| caller.trusts(owner))?.into_dir();
+            let parent = walk::trusting_links_of(parent, |owner| caller.trusts(owner))?;
             let target = parent.child(name)?;
             ensure!(caller.trusts(target.stat()?.st_uid), "it belongs to neither root nor the NodeManager");
             ensure!(super::Version::of(&target)?.is_none(), "it is a cgroup already");
@@ -87,7 +87,7 @@ impl Request {
         // Made as the caller, so that it is never there with another owner.
         let dir = caller.act(|| {
             identity::override_file_permissions()?;
-            hierarchy.steps().iter().try_fold(top.dir, |dir, name| Ok(dir.child_or_make(name, 0o750)?.0))
+            hierarchy.steps().iter().try_fold(top.dir, |dir, name| dir.child_or_make(name, 0o750))
         })?;
         let stat = dir.stat()?;
         if (stat.st_uid, stat.st_gid) != (caller.uid.as_raw(), caller.group.as_raw()) {

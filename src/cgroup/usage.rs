@@ -1,7 +1,6 @@
 //! Reads what a container was given and has used. `None` is no limit, or a figure that this kernel lacks.
 
-use super::limits::{self, Grant};
-use super::{Cgroup, Version};
+use super::{Cgroup, Grant, Version, limits};
 use crate::error::{Context, Result};
 use nix::errno::Errno;
 use nix::fcntl::OFlag;

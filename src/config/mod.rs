@@ -33,7 +33,7 @@ pub struct Config {
     pub runc: Option<Runtime>,
     /// Every key with the text in force, for `ce-admin doctor`.
     pub effective: Vec<Setting>,
-    /// Line numbers in no order, each with the reason why the line has no effect.
+    /// Line numbers in no order, each with the reason why the line has no effect. Of thousands, only some.
     pub ignored: Vec<(usize, String)>,
 }
 
@@ -123,7 +123,9 @@ impl Config {
     /// The config may be used only if there is no problem. It is returned anyway, so that other
     /// faults can be found in the same run.
     pub fn parse(text: &[u8]) -> (Self, Vec<Problem>) {
-        let mut settings = Settings::new(text);
+        // Comments may be in any encoding.
+        let text = String::from_utf8_lossy(text);
+        let mut settings = Settings::new(&text);
         let mut config = Self::read(&mut settings).expect("every default is a valid value");
         settings.judge_the_rest();
         settings.problems.sort_by(|one, other| one.lines.cmp(&other.lines));

@@ -11,6 +11,7 @@ pub(super) const TOP: &str = "";
 pub(super) const SWITCH: &str = "module.enabled";
 /// A key that is further from a known one is no slip.
 const MAX_EDITS: usize = 2;
+const MAX_IGNORED: usize = 1000;
 
 /// A known key and the text in force for it.
 #[derive(Clone, Debug, PartialEq)]
@@ -38,7 +39,7 @@ fn place(section: &str) -> String {
 }
 
 impl<'a> Settings<'a> {
-    pub fn new(text: &'a [u8]) -> Self {
+    pub fn new(text: &'a str) -> Self {
         let (mut parser, mut problems) = (Parser::new(), Vec::new());
         let Lines { sections, by_key_length: unclaimed } = parser.split(text, &mut problems);
         let (switched_off, known, ignored) = (Vec::new(), Vec::with_capacity(48), Vec::new());
@@ -158,7 +159,7 @@ impl<'a> Settings<'a> {
                     format!("{key:?} {here} is not a key, but is close to {}", meant.key)
                 };
                 self.refuse([line.number], what, format!("write it as {} {there}, or delete it", meant.key));
-            } else {
+            } else if self.ignored.len() < MAX_IGNORED {
                 self.ignored.push((line.number, [key, " is not used"].concat()));
             }
         }
@@ -173,7 +174,8 @@ impl<'a> Settings<'a> {
         let shorter_than = |length| spellings.partition_point(|(known, _)| known.length < length);
         let of_like_length = shorter_than(spelling.length.saturating_sub(MAX_EDITS))
             ..shorter_than(spelling.length + MAX_EDITS + 1);
-        let near = spellings[of_like_length].iter().filter_map(|(known, index)| {
+        let candidates = spellings[of_like_length].iter().filter(|(known, _)| spelling.could_be_near(known));
+        let near = candidates.filter_map(|(known, index)| {
             let (distance, setting) = (spelling.distance(known)?, &self.known[*index]);
             // Another program's section may well have a switch or a root of its own.
             let is_ours =
@@ -195,17 +197,23 @@ struct Spelling<'a> {
 
 impl<'a> Spelling<'a> {
     fn of(text: &'a str) -> Self {
-        let characters = text.chars().fold(0, |bits, c| bits | 1 << (c.to_ascii_lowercase() as u32 % 64));
-        Self { text, length: text.chars().count(), characters }
+        // A character's first byte stands for it.
+        let initials = text.bytes().filter(|byte| byte & 0xc0 != 0x80);
+        let (length, characters) = initials
+            .fold((0, 0), |(length, bits), byte| (length + 1, bits | 1 << (byte.to_ascii_lowercase() % 64)));
+        Self { text, length, characters }
+    }
+
+    #[inline(always)]
+    fn could_be_near(&self, known: &Spelling) -> bool {
+        (self.characters ^ known.characters).count_ones() as usize <= 2 * MAX_EDITS
+            && self.length.abs_diff(known.length) <= MAX_EDITS
     }
 
     /// The number of edits from a known word, in any letter case, if they are few enough to be a slip.
-    #[inline]
     fn distance(&self, known: &Spelling) -> Option<usize> {
         let limit = if known.length < 8 { 1 } else { MAX_EDITS };
-        let could_be_near = self.length.abs_diff(known.length) <= limit
-            && (self.characters ^ known.characters).count_ones() as usize <= 2 * limit;
-        let edits = could_be_near.then(|| strsim::osa_distance(&self.text.to_ascii_lowercase(), known.text));
-        edits.filter(|&edits| edits <= limit)
+        let edits = || strsim::osa_distance(&self.text.to_ascii_lowercase(), known.text);
+        self.could_be_near(known).then(edits).filter(|&edits| edits <= limit)
     }
 }

@@ -53,5 +53,5 @@ fn at(path: &Path, trusts: &dyn Fn(u32) -> bool, action: Action) -> Result<()> {
         path.parent().zip(path.file_name()).ok_or_else(|| error!("{path:?} names no directory entry"))?;
     let parent = walk::trusting_links_of(parent, trusts);
     let parent = parent.if_exists().context(|| format!("cannot delete {}", path.display()))?;
-    parent.map_or(Ok(()), |parent| action(&parent.into_dir(), name))
+    parent.map_or(Ok(()), |parent| action(&parent, name))
 }

@@ -19,6 +19,18 @@ pub const SEARCHABLE: u32 = 0o710;
 /// `usercache/<owner>` in each local directory, which root has handed to the user, or why it could not.
 pub struct UserDirs(pub Vec<Result<Dir>>);
 
+/// A directory that is in place. Of those on all the disks, few are ever opened.
+pub struct Provided<'a> {
+    parent: Dir,
+    name: &'a Component,
+}
+
+impl Provided<'_> {
+    pub fn open(&self) -> Result<Dir> {
+        self.parent.child(self.name)
+    }
+}
+
 fn owned_by_caller(dir: Dir, caller: &Caller) -> Result<Dir> {
     let stat = dir.stat()?;
     let (path, owner) = (dir.path.display(), stat.st_uid);
@@ -33,7 +45,7 @@ fn owned_by_caller(dir: Dir, caller: &Caller) -> Result<Dir> {
 /// Repeatable, so that simultaneous first launches of one user do not get in each other's way.
 fn claim(parent: Dir, name: &Component, user: &Credentials, caller: &Caller) -> Result<Dir> {
     let parent = owned_by_caller(parent, caller)?;
-    let (dir, _) = parent.child_or_make(name, LISTABLE)?;
+    let dir = parent.child_or_make(name, LISTABLE)?;
     let stat = dir.stat()?;
     if (stat.st_uid, stat.st_gid, stat.st_mode & 0o7777)
         != (user.uid.as_raw(), caller.group.as_raw(), SETGID | LISTABLE)
@@ -47,9 +59,9 @@ fn claim(parent: Dir, name: &Component, user: &Credentials, caller: &Caller) -> 
 }
 
 /// Makes a directory with the first of `modes`, or accepts one that has any of them.
-pub fn provide(parent: &Dir, name: impl AsRef<Path>, modes: &[u32]) -> Result<Dir> {
-    let (dir, is_new) = parent.child_or_make(name, modes[0])?;
-    if !is_new {
+pub fn provide(parent: &Dir, name: impl AsRef<Path>, modes: &[u32]) -> Result<()> {
+    if !parent.make_dir(&name, modes[0])? {
+        let dir = parent.child(name)?;
         let mode = dir.stat()?.st_mode & 0o777;
         ensure!(
             modes.contains(&mode),
@@ -58,11 +70,16 @@ pub fn provide(parent: &Dir, name: impl AsRef<Path>, modes: &[u32]) -> Result<Di
             modes[0]
         );
     }
-    Ok(dir)
+    Ok(())
+}
+
+/// Like [`provide`], for a directory that may be needed later.
+pub fn provide_in<'a>(parent: Dir, name: &'a Component, modes: &[u32]) -> Result<Provided<'a>> {
+    provide(&parent, name, modes).map(|()| Provided { parent, name })
 }
 
 /// One bad disk does not stop a job, but having no good one does.
-pub fn usable(disks: impl IntoIterator<Item = Result<Dir>>) -> Result<Vec<Dir>> {
+pub fn usable<T>(disks: impl IntoIterator<Item = Result<T>>) -> Result<Vec<T>> {
     let (mut good, mut bad) = (Vec::new(), Vec::new());
     disks.into_iter().for_each(|disk| disk.map(|dir| good.push(dir)).unwrap_or_else(|error| bad.push(error)));
     let last_error = bad.pop_if(|_| good.is_empty());
@@ -81,12 +98,15 @@ impl UserDirs {
     }
 
     /// Runs as the user. One result for each local directory.
-    pub fn application_dirs(&self, placement: &Placement) -> impl Iterator<Item = Result<Dir>> {
+    pub fn application_dirs<'a>(
+        &self,
+        placement: &'a Placement,
+    ) -> impl Iterator<Item = Result<Provided<'a>>> {
         self.0.iter().map(|user_dir| {
             let user_dir = user_dir.as_ref().map_err(Error::clone)?;
             let cache = user_dir.child_or_make("appcache", LISTABLE);
             cache
-                .and_then(|(cache, _)| provide(&cache, &placement.application, &[LISTABLE]))
+                .and_then(|cache| provide_in(cache, &placement.application, &[LISTABLE]))
                 .exit(Exit::WORK_DIR)
         })
     }
@@ -94,16 +114,24 @@ impl UserDirs {
 
 /// Runs as root, and returns the container's directory on each usable log disk.
 /// With `reset`, a wrong mode is put right instead of ruling the disk out.
-pub fn log_dirs(placement: &Placement, user: &Credentials, caller: &Caller, reset: bool) -> Result<Vec<Dir>> {
+pub fn log_dirs<'a>(
+    placement: &'a Placement,
+    user: &Credentials,
+    caller: &Caller,
+    reset: bool,
+) -> Result<Vec<Provided<'a>>> {
     let claimed =
         placement.log_dirs.iter().map(|disk| claim(Dir::open(disk)?, &placement.application, user, caller));
     let claimed: Vec<_> = claimed.collect();
     let container_dir = |parent: Dir| {
+        let name = &placement.container;
         if !reset {
-            return provide(&parent, &placement.container, &[LISTABLE]);
+            return provide_in(parent, name, &[LISTABLE]);
         }
-        let (dir, is_new) = parent.child_or_make(&placement.container, LISTABLE)?;
-        if is_new { Ok(dir) } else { dir.set_mode(SETGID | LISTABLE).map(|()| dir) }
+        if !parent.make_dir(name, LISTABLE)? {
+            parent.child(name)?.set_mode(SETGID | LISTABLE)?;
+        }
+        Ok(Provided { parent, name })
     };
     // In the NodeManager's group, or a change of mode would clear the setgid bit.
     let user = Credentials { uid: user.uid, gid: caller.group, groups: Vec::new() };

@@ -1,7 +1,7 @@
 //! Command 1: starts a container in its cgroups as its user, and waits beside it.
 
 use super::cgroups::Membership;
-use super::directories::{self, UserDirs};
+use super::directories::{self, Provided, UserDirs};
 use super::job::Job;
 use super::status::StatusFiles;
 use super::strays::Sweeper;
@@ -9,7 +9,6 @@ use super::user::RunAsUser;
 use super::workspace::{self, SCRIPT_NAME, Source};
 use crate::error::{Context, Exit, Result};
 use crate::executor::Session;
-use crate::files::Dir;
 use crate::resources::summary::Watch;
 use crate::subprocess::{Child, Parent};
 use crate::sys::process;
@@ -74,7 +73,7 @@ impl Launch<'_> {
     }
 
     /// Makes the log directories while the child makes the local ones, and then lets it start.
-    fn release(&self, child: &Child) -> Result<Vec<Dir>> {
+    fn release(&self, child: &Child) -> Result<Vec<Provided<'_>>> {
         let log_dirs = directories::log_dirs(&self.job.placement, self.user, &self.session.caller, false);
         identity::keep_capabilities(&[CAP_SETUID, CAP_SETGID, CAP_KILL, CAP_DAC_OVERRIDE])?;
         // The NodeManager may signal the pid as soon as it sees it, so the child must be the user's by then.
@@ -98,7 +97,7 @@ impl Launch<'_> {
         Err(cause).context(|| format!("cannot execute {}", script.display())).exit(Exit::EXEC)
     }
 
-    fn explain(&self, watch: &Watch, log_dirs: &[Dir]) -> Result<()> {
+    fn explain(&self, watch: &Watch, log_dirs: &[Provided]) -> Result<()> {
         let summary = watch.finish()?;
         if summary.is_empty() {
             Ok(())

@@ -32,8 +32,9 @@ pub(crate) fn run(request: &Request, user: &RunAsUser, session: &Session) -> Res
     directories::log_dirs(placement, user, caller, true).exit(Exit::FAILURE)?;
     user.assume()?;
     let furnished = usable(user_dirs.application_dirs(placement)).and_then(|dirs| {
-        dirs[0].create(request.tokens.file_name().unwrap_or_default(), 0o600, tokens)?;
-        dirs[0].enter()
+        let first = dirs[0].open()?;
+        first.create(request.tokens.file_name().unwrap_or_default(), 0o600, tokens)?;
+        first.enter()
     });
     furnished.exit(Exit::FAILURE)?;
 

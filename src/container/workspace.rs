@@ -1,6 +1,6 @@
 //! A container's own directories, and the files that it starts with.
 
-use super::directories::{LISTABLE, SEARCHABLE, UserDirs, provide, usable};
+use super::directories::{LISTABLE, Provided, SEARCHABLE, UserDirs, provide, provide_in, usable};
 use super::job::Job;
 use crate::error::{Context, Error, Exit, Result};
 use crate::files::{self, Dir};
@@ -40,21 +40,25 @@ impl Source {
 }
 
 /// Runs as the user. Returns the work directory, and the container's directory on each usable disk.
-pub fn furnish(job: &Job, user_dirs: &UserDirs, sources: Vec<Source>) -> Result<(Dir, Vec<Dir>)> {
+pub fn furnish<'a>(
+    job: &'a Job,
+    user_dirs: &UserDirs,
+    sources: Vec<Source>,
+) -> Result<(Dir, Vec<Provided<'a>>)> {
     let placement = &job.placement;
     // Hadoop 3.1 and 3.2 made it listable.
     let container_dir =
-        |parent: &Dir, name| provide(parent, name, &[SEARCHABLE, LISTABLE]).exit(Exit::WORK_DIR);
+        |parent: Provided| provide_in(parent.open()?, &placement.container, &[SEARCHABLE, LISTABLE]);
     let container_dirs =
-        user_dirs.application_dirs(placement).map(|dir| container_dir(&dir?, placement.container.as_ref()));
+        user_dirs.application_dirs(placement).map(|dir| container_dir(dir?).exit(Exit::WORK_DIR));
     let container_dirs: Vec<_> = container_dirs.collect();
 
     let on_a_disk =
         placement.local_dirs.iter().position(|disk| *job.work_dir == disk.join(placement.container_dir()));
     let work_dir = match (on_a_disk, job.work_dir.parent().zip(job.work_dir.file_name())) {
-        (Some(index), _) => container_dirs[index].as_ref().map_err(Error::clone)?.child("."),
+        (Some(index), _) => container_dirs[index].as_ref().map_err(Error::clone)?.open(),
         (None, Some((parent, name))) => {
-            Dir::open(parent).and_then(|parent| Ok(parent.child_or_make(name, SEARCHABLE)?.0))
+            Dir::open(parent).and_then(|parent| parent.child_or_make(name, SEARCHABLE))
         }
         (None, None) => Err(error!("the work directory cannot be the root")),
     };
@@ -65,7 +69,7 @@ pub fn furnish(job: &Job, user_dirs: &UserDirs, sources: Vec<Source>) -> Result<
     for name in ["private_slash_tmp", "private_var_slash_tmp"] {
         // These become a container's /tmp, whose files should not get the NodeManager's group.
         provide(&work_dir, name, &[SEARCHABLE])
-            .and_then(|dir| dir.set_mode(SEARCHABLE))
+            .and_then(|()| work_dir.child(name)?.set_mode(SEARCHABLE))
             .exit(Exit::TMP_DIR)?;
     }
     for Source { file, name, mode, exit, replaces } in sources {
@@ -77,18 +81,18 @@ pub fn furnish(job: &Job, user_dirs: &UserDirs, sources: Vec<Source>) -> Result<
 
 /// Runs as root, and makes all that a runtime will mount. Returns the container's log directories.
 #[cfg(feature = "images")]
-pub fn furnish_for_image(
-    job: &Job,
+pub fn furnish_for_image<'a>(
+    job: &'a Job,
     sources: Vec<Source>,
     user: &crate::identity::Credentials,
     caller: &Caller,
-) -> Result<Vec<Dir>> {
+) -> Result<Vec<Provided<'a>>> {
     let user_dirs = UserDirs::claim(&job.placement, user, caller);
-    let make = |dir: &Dir, name| Ok(dir.child_or_make(name, SEARCHABLE)?.0);
     caller.act_as(user, || {
         let (_, container_dirs) = furnish(job, &user_dirs, sources)?;
-        usable(container_dirs.iter().map(|dir| make(dir, "sysfs")))?;
-        usable(user_dirs.0.iter().flatten().map(|dir| make(dir, "filecache"))).exit(Exit::USER_DIR)
+        usable(container_dirs.iter().map(|dir| dir.open()?.child_or_make("sysfs", SEARCHABLE)))?;
+        usable(user_dirs.0.iter().flatten().map(|dir| dir.child_or_make("filecache", SEARCHABLE)))
+            .exit(Exit::USER_DIR)
     })?;
     super::directories::log_dirs(&job.placement, user, caller, false)
 }

@@ -81,10 +81,12 @@ impl Dir {
         }
     }
 
-    /// Also tells whether this call made it.
-    pub fn child_or_make(&self, name: impl AsRef<Path>, mode: u32) -> Result<(Self, bool)> {
-        let made = self.make_dir(&name, mode)?;
-        Ok((self.child(name)?, made))
+    pub fn child_or_make(&self, name: impl AsRef<Path>, mode: u32) -> Result<Self> {
+        let name = name.as_ref();
+        match openat(self, name, AS_DIRECTORY, Mode::empty()) {
+            Err(Errno::ENOENT) => self.make_dir(name, mode).and_then(|_| self.child(name)),
+            opened => Ok(Self::new(self.attempt("open", name, opened)?, self.path.join(name))),
+        }
     }
 
     pub fn stat(&self) -> Result<FileStat> {

@@ -89,8 +89,16 @@ pub fn open_in_our_namespace(path: &Path, flags: OFlag) -> Result<OwnedFd> {
 }
 
 /// Follows only links that lie in a trusted owner's directory and have a trusted owner.
-pub fn trusting_links_of(path: &Path, trusts: impl Fn(u32) -> bool) -> Result<Node> {
-    resolve(path, |node, holder| {
+pub fn trusting_links_of(path: &Path, trusts: impl Fn(u32) -> bool) -> Result<Dir> {
+    // Most paths have no link, which one call can show. Any failure recurs in the walk, which can explain it.
+    let how =
+        OpenHow::new().flags(OFlag::O_PATH | OFlag::O_CLOEXEC).resolve(ResolveFlag::RESOLVE_NO_SYMLINKS);
+    if path.is_absolute()
+        && let Ok(fd) = fcntl::openat2(fcntl::AT_FDCWD, path, how)
+    {
+        return Ok(Dir::new(fd, path.to_owned()));
+    }
+    let node = resolve(path, |node, holder| {
         let owner = [node, holder].into_iter().map(|node| node.stat.st_uid).find(|&owner| !trusts(owner));
         match owner {
             Some(owner) if node.is(SFlag::S_IFLNK) => {
@@ -98,7 +106,8 @@ pub fn trusting_links_of(path: &Path, trusts: impl Fn(u32) -> bool) -> Result<No
             }
             _ => Ok(()),
         }
-    })
+    });
+    node.map(Node::into_dir)
 }
 
 /// How someone other than root could change a file, each with the command that stops it.

@@ -1,12 +1,11 @@
 //! Tells a job's user why the container died and what it had.
 
 use super::size_text;
-use crate::cgroup::limits::Grant;
 use crate::cgroup::usage::OwnLimitWatch;
-use crate::cgroup::{Cgroup, Controller};
+use crate::cgroup::{Cgroup, Controller, Grant};
+use crate::container::directories::Provided;
 use crate::devices::Policy;
 use crate::error::{Context, Result};
-use crate::files::Dir;
 use std::io::Write;
 
 const MAX_DEVICE_RULES_SHOWN: usize = 64;
@@ -127,9 +126,11 @@ impl Summary {
     }
 
     /// Call as the job's user. The NodeManager picks one of the log directories for `stderr`.
-    pub fn write(&self, log_dirs: &[Dir]) -> Result<()> {
-        let with_stderr = log_dirs.iter().find(|dir| dir.stat_entry("stderr").is_ok());
-        let dir = with_stderr.or(log_dirs.first()).ok_or_else(|| error!("there is no log directory"))?;
+    pub fn write(&self, log_dirs: &[Provided]) -> Result<()> {
+        let opened = || log_dirs.iter().filter_map(|dir| dir.open().ok());
+        let with_stderr = opened().find(|dir| dir.stat_entry("stderr").is_ok());
+        let dir =
+            with_stderr.or_else(|| opened().next()).ok_or_else(|| error!("no log directory is left"))?;
         let logs = [("stderr", &self.causes), ("container-usage.log", &self.usage)];
         let results = logs.into_iter().filter(|(_, text)| !text.is_empty()).map(|(name, text)| {
             let mut log = dir.open_log(name)?;

@@ -18,7 +18,7 @@ macro_rules! entry_point {
         // SAFETY: with `no_main`, nothing else defines this symbol.
         #[unsafe(no_mangle)]
         extern "C" fn main() -> std::ffi::c_int {
-            $crate::executor::run().into()
+            $crate::executor::main()
         }
     };
 }
@@ -70,7 +70,7 @@ impl Inherited {
 
 /// Must be the program's first step, before it has a thread or a descriptor of its own.
 pub(crate) fn clean_process() -> Result<Inherited> {
-    reset_signals().context(|| "cannot reset signals")?;
+    reset_own_signals().context(|| "cannot reset signals")?;
     let limits = raise_limits().context(|| "cannot raise resource limits")?;
     open_standard_streams().context(|| "cannot open /dev/null")?;
     close_other_descriptors().context(|| "cannot close inherited descriptors")?;
@@ -84,7 +84,7 @@ pub(crate) fn clean_process() -> Result<Inherited> {
     Ok(Inherited { environment, umask: umask(Mode::from_bits_truncate(0o022)), limits })
 }
 
-fn reset_signals() -> nix::Result<()> {
+fn reset_own_signals() -> nix::Result<()> {
     // Timers survive exec, and would let the caller end us at a moment of its choice.
     for timer in [libc::ITIMER_REAL, libc::ITIMER_VIRTUAL, libc::ITIMER_PROF] {
         let zero = libc::timeval { tv_sec: 0, tv_usec: 0 };
@@ -92,18 +92,25 @@ fn reset_signals() -> nix::Result<()> {
         // SAFETY: the kernel only reads `off`, and the old value is not asked for.
         Errno::result(unsafe { libc::syscall(libc::SYS_setitimer, timer, &off, ptr::null::<u8>()) })?;
     }
-    for signal in (1..32).chain(libc::SIGRTMIN()..=libc::SIGRTMAX()) {
-        let action = match signal {
-            libc::SIGKILL | libc::SIGSTOP => continue,
-            libc::SIGPIPE => libc::SIG_IGN,
-            _ => libc::SIG_DFL,
-        };
-        // SAFETY: neither action runs any code of ours.
-        if unsafe { libc::signal(signal, action) } == libc::SIG_ERR {
-            return Err(Errno::last());
-        }
-    }
+    // With SIGCHLD ignored, no child can be waited for.
+    [libc::SIGCHLD, libc::SIGPIPE].into_iter().try_for_each(reset_signal)?;
     SigSet::empty().thread_set_mask()
+}
+
+/// A signal that the caller ignores does us no harm, but must not stay ignored in a program that we start.
+pub(crate) fn reset_all_signals() -> Result<()> {
+    let mut signals = (1..32).chain(libc::SIGRTMIN()..=libc::SIGRTMAX());
+    signals.try_for_each(reset_signal).context(|| "cannot reset signals")
+}
+
+fn reset_signal(signal: libc::c_int) -> nix::Result<()> {
+    let action = match signal {
+        libc::SIGKILL | libc::SIGSTOP => return Ok(()),
+        libc::SIGPIPE => libc::SIG_IGN,
+        _ => libc::SIG_DFL,
+    };
+    // SAFETY: neither action runs any code of ours.
+    if unsafe { libc::signal(signal, action) } == libc::SIG_ERR { Err(Errno::last()) } else { Ok(()) }
 }
 
 fn raise_limits() -> nix::Result<Vec<(Resource, u64, u64)>> {

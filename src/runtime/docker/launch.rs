@@ -5,13 +5,14 @@ use super::client_files;
 use super::run_policy::{self, Argument, Plan};
 use super::staging::Staging;
 use crate::config::Docker;
+use crate::container::directories::Provided;
 use crate::container::status::StatusFiles;
 use crate::container::user::RunAsUser;
 use crate::container::workspace::{Source, furnish_for_image};
 use crate::devices::Target;
 use crate::error::{Context, Exit, Result};
 use crate::executor::Session;
-use crate::files::{Dir, walk};
+use crate::files::walk;
 use crate::runtime::DockerLaunch;
 use crate::runtime::pins::Sources;
 use crate::runtime::run_root;
@@ -123,8 +124,8 @@ fn check_entitlement(name: &str) -> Result<()> {
 }
 
 /// Runs as the user, whose directory it is.
-fn open_logs(log_dirs: &[Dir]) -> Result<[File; 2]> {
-    let dir = log_dirs.last().ok_or_else(|| error!("there is no log directory"))?;
+fn open_logs(log_dirs: &[Provided]) -> Result<[File; 2]> {
+    let dir = log_dirs.last().ok_or_else(|| error!("there is no log directory"))?.open()?;
     Ok([dir.open_log("stdout.txt")?, dir.open_log("stderr.txt")?])
 }
 
@@ -166,7 +167,7 @@ impl Accepted<'_> {
         let staging = || staging.ok_or_else(|| error!("a restart takes no files"));
         let mut command = Client::new(self.config).command()?;
         if let Some(credentials) = &self.credentials {
-            let (dir, _) = staging()?.dir.child_or_make("client", 0o700)?;
+            let dir = staging()?.dir.child_or_make("client", 0o700)?;
             dir.create("config.json", 0o600, &credentials[..])?;
             command.arg(OsString::from_iter(["--config=".as_ref(), dir.path.as_os_str()]));
         }

@@ -29,13 +29,13 @@ impl<'a> Staging<'a> {
     }
 
     pub fn make(id: &'a ContainerId, config: &Docker) -> Result<Self> {
-        let (parent, _) = run_root::provide(&config.runtime)?.child_or_make(PARENT, 0o700)?;
+        let parent = run_root::provide(&config.runtime)?.child_or_make(PARENT, 0o700)?;
         ensure!(parent.make_dir(id, 0o700)?, "{id} is already being launched");
         Ok(Self { id, dir: parent.child(id)?, parent, _lock: None })
     }
 
     pub fn pins(&self) -> Result<Dir> {
-        Ok(self.dir.child_or_make(PINS, 0o700)?.0)
+        self.dir.child_or_make(PINS, 0o700)
     }
 
     pub fn release(self) -> Result<()> {

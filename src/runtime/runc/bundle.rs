@@ -26,7 +26,7 @@ impl<'a> Bundle<'a> {
     /// Clears what a killed launch has left, once its container has ended too.
     pub fn claim(run_root: Dir, id: &'a ContainerId) -> Result<Self> {
         let name = OsStr::new(&***id);
-        let (dir, _) = run_root.child_or_make(name, 0o700)?;
+        let dir = run_root.child_or_make(name, 0o700)?;
         match run_root.lock_child(name, &dir, false)? {
             Some(_lock) if !is_in_use(&dir)? => {
                 tree::empty(&run_root, name).map(|()| Self { run_root, dir, name, _lock })

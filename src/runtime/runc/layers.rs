@@ -32,7 +32,7 @@ fn name_for(key: &[u8]) -> String {
 
 impl Store {
     pub fn lock(run_root: &Dir) -> Result<Self> {
-        let (dir, _) = run_root.child_or_make("layers", 0o700)?;
+        let dir = run_root.child_or_make("layers", 0o700)?;
         let lock = dir.open_file("lock", OFlag::O_RDWR | OFlag::O_CREAT, 0o700)?;
         let whole_file = libc::flock {
             l_type: libc::F_WRLCK as _,
@@ -52,7 +52,7 @@ impl Store {
         // The second name is for when the first is still mounted from an earlier file of that path.
         let identity = format!("\0{}:{}", stat.st_dev, stat.st_ino);
         for name in [name_for(path_bytes), name_for(&[path_bytes, identity.as_bytes()].concat())] {
-            let (dir, _) = self.dir.child_or_make(name, 0o700)?;
+            let dir = self.dir.child_or_make(name, 0o700)?;
             match loop_device_of(&dir)? {
                 None => mount_squashfs(file, &dir)
                     .context(|| format!("cannot mount the layer {}", path.display()))?,
@@ -133,7 +133,7 @@ fn mount_squashfs(file: &File, layer: &Dir) -> Result<()> {
         let number = loop_device::free_number(control.as_fd()).context(|| "cannot get a loop device")?;
         let device = open_device(format!("loop{number}"))?;
         if loop_device::attach(device.as_fd(), file.as_fd()).unless(Errno::EBUSY)?.is_some() {
-            let (target, _) = layer.child_or_make(MOUNT_POINT, 0o700)?;
+            let target = layer.child_or_make(MOUNT_POINT, 0o700)?;
             let flags = MsFlags::MS_RDONLY | MsFlags::MS_NOSUID | MsFlags::MS_NODEV;
             let source = format!("/dev/loop{number}");
             return Ok(mount(

@@ -121,12 +121,12 @@ impl<'a> Launch<'a> {
         subprocess::keep_mounts_private()?;
         let bundle_path = &self.bundle.dir.path;
         let bundle = Dir::open(bundle_path)?;
-        let (scratch, _) = bundle.child_or_make("scratch", 0o700)?;
+        let scratch = bundle.child_or_make("scratch", 0o700)?;
         mount(Some("tmpfs"), &scratch.path, Some("tmpfs"), MsFlags::empty(), Some("mode=700"))
             .context(|| "cannot mount a tmpfs")?;
         let rootfs = mount_overlay(&bundle.child("scratch")?, layers)?;
 
-        let (pin_dir, _) = bundle.child("scratch")?.child_or_make("mounts", 0o700)?;
+        let pin_dir = bundle.child("scratch")?.child_or_make("mounts", 0o700)?;
         let checked: Vec<_> = self
             .session
             .caller

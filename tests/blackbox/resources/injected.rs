@@ -2,7 +2,7 @@
 
 use super::*;
 
-in_guests!(limits_are_in_force_or_the_call_fails);
+in_guests!(limits_are_in_force_or_the_call_fails, retry_keeps_the_values_that_the_call_does_not_name);
 
 fn limits_are_in_force_or_the_call_fails(node: Node) {
     let limits = [("pids.max", "9\n"), (pick(&node, "memory.limit_in_bytes", "memory.max"), "67108864\n")];
@@ -18,6 +18,22 @@ fn limits_are_in_force_or_the_call_fails(node: Node) {
             let cgroup = file(&node, &job, name).parent().unwrap().display().to_string();
             assert!(ownership(&cgroup).starts_with("yarn:hadoop") && retried.lines().contains(&&*cgroup));
         }
+    });
+}
+
+fn retry_keeps_the_values_that_the_call_does_not_name(node: Node) {
+    let files = pick(
+        &node,
+        ["memory.limit_in_bytes", "memory.memsw.limit_in_bytes"],
+        ["memory.max", "memory.swap.max"],
+    );
+    with_each_fault(&node, 1, |number, faulty| {
+        let job = limited(&node, number, "--memory 64m --memory_headroom 25% --swap 16m");
+        let args = words(&format!("--module-resources -c {} --memory_headroom 50%", job.id));
+        faulty(&args);
+        node.call(&args).succeeds();
+        let mebibytes = files.map(|name| read(file(&node, &job, name)).trim().parse::<u64>().unwrap() >> 20);
+        assert_eq!(mebibytes, [96, pick(&node, 96 + 16, 16)]);
     });
 }
 
