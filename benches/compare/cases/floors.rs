@@ -1,8 +1,9 @@
-//! The least that any executor could take: the unavoidable programs and system calls, with no check at all.
+//! The least that any executor could take: the unavoidable programs and system calls, with no parsing.
 //! Each is timed in turns with the C program's whole call, so that its ratio is the best to be had.
 
 use super::*;
 use crate::node::ORIGINAL;
+use std::process::Command;
 
 /// `work` stands in our place in the case called `name`.
 fn floor(name: &str, work: impl Fn(&Node) -> f64 + 'static) -> Case {
@@ -23,19 +24,39 @@ fn timed(work: impl FnOnce()) -> f64 {
     start.elapsed().as_secs_f64() * 1e3
 }
 
-/// Any program that looks a group up through NSS.
-fn start() -> f64 {
-    time("/usr/bin/getent", "group hadoop")
+/// The two builds of `floor.c`.
+#[derive(Clone, Copy, Debug)]
+enum Build {
+    Bare,
+    Guarded,
 }
 
-fn deny(node: &Node, rules: u32) -> f64 {
+impl Build {
+    fn time(self, arguments: &[String]) -> f64 {
+        let program = format!("{DISKS}/bin/{self:?}");
+        if !fs::exists(&program).unwrap() {
+            let (source, built) =
+                (concat!(env!("CARGO_MANIFEST_DIR"), "/benches/compare/floor.c"), format!("{program}.built"));
+            let options = ["-O2", "-Wl,-z,now", &format!("-DGUARDED={}", self as u8), source, "-o", &built];
+            assert!(Command::new("cc").args(options).status().unwrap().success());
+            write(&program, fs::read(built).unwrap(), 0, 0o6050);
+        }
+        let mut call = command(&program, &format!("{CONFIG} hadoop"));
+        call.args(arguments);
+        time_as(NM_UID, call)
+    }
+}
+
+/// What any executor must do before its work.
+fn start() -> f64 {
+    Build::Bare.time(&[])
+}
+
+fn deny(node: &Node, rules: u32, build: Build) -> f64 {
     let cgroup = node.sandbox.make_cgroup("devices", &node.ids().container).unwrap();
-    let rules: Vec<_> = (1..=rules).map(|minor| format!("c 195:{minor} rwm")).collect();
-    let elapsed = start()
-        + timed(|| {
-            let mut file = fs::File::create(cgroup.join("devices.deny")).unwrap();
-            rules.iter().for_each(|rule| file.write_all(rule.as_bytes()).unwrap());
-        });
+    let mut arguments = vec![cgroup.display().to_string()];
+    arguments.extend((1..=rules).map(|minor| format!("c 195:{minor} rwm")));
+    let elapsed = build.time(&arguments);
     fs::remove_dir(cgroup).unwrap();
     elapsed
 }
@@ -63,10 +84,13 @@ fn remove(build: impl FnOnce(&str)) -> f64 {
 }
 
 pub fn cases() -> Vec<Case> {
+    let guarded = |case: Case| Case { name: case.name + ", guarded", ..case };
     vec![
         floor("--checksetup", |_| start()),
-        floor("7 device rules, v1", |node| deny(node, 7)),
-        floor("500 device rules, v1", |node| deny(node, 500)),
+        guarded(floor("--checksetup", |_| Build::Guarded.time(&[]))),
+        floor("7 device rules, v1", |node| deny(node, 7, Build::Bare)),
+        guarded(floor("7 device rules, v1", |node| deny(node, 7, Build::Guarded))),
+        floor("500 device rules, v1", |node| deny(node, 500, Build::Bare)),
         floor("Localize, 12 disks", |node| prepare(node, 1, 1, 0)),
         floor("Launch, 12 disks", |node| prepare(node, 2, 4, 3)),
         floor("Delete 20 files", |_| remove(|tree| deletions::fill(tree, 20))),

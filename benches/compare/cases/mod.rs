@@ -13,7 +13,6 @@ use crate::node::{ALICE, DISKS, Ids, Node, as_user, command, directory, time, ti
 use crate::sandbox::CgroupVersion::{self, V1, V2};
 use crate::sandbox::{CONFIG, EXECUTOR, NM_UID};
 use std::fs;
-use std::io::Write;
 use std::process::Stdio;
 use std::thread::sleep;
 use std::time::{Duration, Instant};
