@@ -1,4 +1,4 @@
-//! The config's syntax: text to numbered lines, each under its section.
+//! The config's syntax: bytes to numbered lines, each under its section.
 //!
 //! The INI parser gets one line at a time, since a whole-file read hides repeated keys and line
 //! numbers. It gets only the lines that concern us, since a file may have thousands that do not.
@@ -6,6 +6,7 @@
 use super::Problem;
 use configparser::ini::{Ini, IniDefault};
 use std::collections::BTreeMap;
+use std::io::BufRead;
 
 const BYTE_ORDER_MARK: char = '\u{feff}';
 /// A file with more is not a config, and listing them all would help nobody.
@@ -60,9 +61,9 @@ impl Parser {
         (content.ends_with(']') && !name.is_empty() && !name.contains(['[', ']'])).then_some(name)
     }
 
-    pub fn split<'a>(&mut self, text: &'a str, problems: &mut Vec<Problem>) -> Lines<'a> {
+    pub fn split<'a>(&mut self, text: &'a [u8], problems: &mut Vec<Problem>) -> Lines<'a> {
         let mut all = Lines { sections: vec![String::new()], by_key_length: BTreeMap::new() };
-        for (line, number) in text.split('\n').zip(1..) {
+        for (line, number) in lines(text).zip(1..) {
             let added = content(line).and_then(|content| {
                 let key = content.split_once('=').map_or(content, |(key, _)| key.trim_end());
                 match content.chars().next() {
@@ -85,14 +86,24 @@ impl Parser {
     }
 }
 
+fn lines(mut text: &[u8]) -> impl Iterator<Item = &[u8]> {
+    std::iter::from_fn(move || {
+        let line = text;
+        // Unlike `split`, this looks at many bytes at once.
+        let length = text.skip_until(b'\n').ok().filter(|&length| length > 0)?;
+        Some(&line[..length])
+    })
+}
+
 /// The line without its comment and outer space.
-fn content(line: &str) -> Result<&str, Complaint> {
-    let (content, comment) = line.split_once('#').unwrap_or((line, ""));
+fn content(line: &[u8]) -> Result<&str, Complaint> {
+    let (content, comment) = line.split_at(line.iter().position(|&byte| byte == b'#').unwrap_or(line.len()));
+    let content = str::from_utf8(content).ok().filter(|content| !content.contains('\0'));
+    let content = content.ok_or(("this is not UTF-8 text; it may be UTF-16", "save the file as UTF-8"))?;
     let content = content.trim_matches(|c: char| c.is_whitespace() || c == BYTE_ORDER_MARK);
-    if content.contains('\0') || !content.is_ascii() && content.contains(char::REPLACEMENT_CHARACTER) {
-        return Err(("this is not UTF-8 text; it may be UTF-16", "save the file as UTF-8"));
-    }
-    let hides_a_setting = comment.split_once('\r').is_some_and(|(_, hidden)| hidden.contains('='));
+
+    let hides_a_setting = comment.contains(&b'\r')
+        && comment.split(|&byte| byte == b'\r').skip(1).any(|hidden| hidden.contains(&b'='));
     if content.contains('\r') || hides_a_setting {
         return Err(("a carriage return stands inside the line", "save the file with LF or CRLF line ends"));
     }

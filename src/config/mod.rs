@@ -123,9 +123,7 @@ impl Config {
     /// The config may be used only if there is no problem. It is returned anyway, so that other
     /// faults can be found in the same run.
     pub fn parse(text: &[u8]) -> (Self, Vec<Problem>) {
-        // Comments may be in any encoding.
-        let text = String::from_utf8_lossy(text);
-        let mut settings = Settings::new(&text);
+        let mut settings = Settings::new(text);
         let mut config = Self::read(&mut settings).expect("every default is a valid value");
         settings.judge_the_rest();
         settings.problems.sort_by(|one, other| one.lines.cmp(&other.lines));

@@ -39,7 +39,7 @@ fn place(section: &str) -> String {
 }
 
 impl<'a> Settings<'a> {
-    pub fn new(text: &'a str) -> Self {
+    pub fn new(text: &'a [u8]) -> Self {
         let (mut parser, mut problems) = (Parser::new(), Vec::new());
         let Lines { sections, by_key_length: unclaimed } = parser.split(text, &mut problems);
         let (switched_off, known, ignored) = (Vec::new(), Vec::with_capacity(48), Vec::new());
