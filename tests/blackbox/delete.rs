@@ -51,6 +51,14 @@ fn each_form_removes_what_it_names() {
 }
 
 #[test]
+fn base_is_removed_when_the_caller_ignores_sigchld() {
+    let (node, base) = (node(), format!("{NMS}/one"));
+    let mut call = node.executor_after("exec /usr/bin/env --ignore-signal=CHLD");
+    run(call.args(["alice", "alice", "3", "", make_tree(&base)])).succeeds();
+    assert!(entries(NMS).is_empty());
+}
+
+#[test]
 fn nothing_to_remove_is_success() {
     let node = node();
     for arguments in

@@ -33,6 +33,17 @@ fn verbs_become_these_arguments() {
 }
 
 #[test]
+fn client_does_not_inherit_ignored_signals() {
+    let docker = Docker::with_stand_in();
+    docker.on("pull", "exec /bin/cat /proc/self/status");
+    let mut call = docker.node.executor_after("exec /usr/bin/env --ignore-signal=TERM,INT");
+    let request = command_file(SECTION, "docker-command=pull; image=local/job");
+    let outcome = run(call.args(["--run-docker", request])).succeeds();
+    let ignored = u64::from_str_radix(&status_field(&outcome.stdout, "SigIgn").unwrap(), 16).unwrap();
+    assert_eq!(ignored & (1 << (libc::SIGTERM - 1) | 1 << (libc::SIGINT - 1)), 0);
+}
+
+#[test]
 fn bad_calls_never_reach_the_client() {
     let (docker, id) = (Docker::with_stand_in(), container_id(1));
     for (settings, rule) in [
