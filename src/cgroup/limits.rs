@@ -1,6 +1,6 @@
 //! Writes resource limits on v1 and v2, remembering how to put the earlier ones back.
 
-use super::memory_record::{Baseline, Grant};
+use super::memory_record::{EARLIER_GRANT, GRANT, Grant, MIDWAY_SWAP, MidwaySwap, Pair, Record};
 use super::{Cgroup, Version};
 use crate::error::{Context, Result};
 use crate::report;
@@ -16,6 +16,8 @@ const V1_UNLIMITED: u64 = 1 << 62;
 #[derive(Default)]
 pub(crate) struct Changes<'a> {
     undo: Vec<Box<dyn FnOnce() -> Result<()> + 'a>>,
+    /// Held until the changes stand or are undone.
+    lock: Option<nix::fcntl::Flock<std::fs::File>>,
 }
 
 impl Cgroup {
@@ -78,6 +80,20 @@ impl<'a> Changes<'a> {
         cgroup.write(file, value)?;
         let file = file.to_owned();
         self.undo.push(Box::new(move || cgroup.write(&file, earlier)));
+        Ok(())
+    }
+
+    fn record<T: Pair + 'a>(
+        &mut self,
+        cgroup: &'a Cgroup,
+        record: Record<T>,
+        value: Option<T>,
+    ) -> Result<()> {
+        let earlier = record.read(cgroup)?;
+        if earlier.is_some() || value.is_some() {
+            record.write(cgroup, value)?;
+            self.undo.push(Box::new(move || record.write(cgroup, earlier)));
+        }
         Ok(())
     }
 
@@ -152,60 +168,62 @@ impl<'a> Changes<'a> {
     }
 
     pub fn memory(&mut self, cgroup: &'a Cgroup, request: &Request) -> Result<()> {
-        let _lock = cgroup.lock(cgroup.pick("memory.force_empty", "cgroup.kill"))?;
+        self.lock = Some(cgroup.lock(cgroup.pick("memory.force_empty", "cgroup.kill"))?);
         let old_limit = cgroup.limit(cgroup.memory_limit_file())?;
-        let old_sum = match cgroup.version {
-            Version::V1 => cgroup.limit(cgroup.swap_file()).if_exists()?.unwrap_or(Limit::Unlimited),
-            Version::V2 => Limit::Unlimited,
+        let set_limit_and_swap = match cgroup.version {
+            Version::V1 => Self::v1_limit_and_swap,
+            Version::V2 => Self::v2_limit_and_swap,
         };
-        let (old, interrupted) = (cgroup.recorded_grant()?, cgroup.recorded_baseline()?);
-        let baseline = Baseline::of(old_limit, old_sum, old, interrupted);
-        cgroup.record_baseline(Some(baseline))?;
-        self.undo.push(Box::new(move || cgroup.record_baseline(interrupted)));
-
-        let mut limit = old_limit;
-        if request.memory.is_some() || request.headroom.is_some() {
-            let bytes = request.memory.or(baseline.grant.value());
-            let grant = Grant {
-                bytes: bytes.ok_or_else(|| error!("--memory_headroom needs a grant: give --memory too"))?,
-                headroom: request.headroom.or(old.map(|old| old.headroom)).unwrap_or(Headroom::Bytes(0)),
-            };
-            limit = Limit::At(grant.limit());
-            self.set(cgroup, cgroup.protected_memory_file(), grant.bytes)?;
-            cgroup.record_grant(Some(grant))?;
-            self.undo.push(Box::new(move || cgroup.record_grant(old)));
+        if request.memory.is_none() && request.headroom.is_none() {
+            return set_limit_and_swap(self, cgroup, old_limit, old_limit, request.swap);
         }
-        match cgroup.version {
-            Version::V1 => {
-                let swap = request.swap.unwrap_or(baseline.swap);
-                self.v1_limit_and_swap(cgroup, [old_limit, old_sum], limit, swap)?
-            }
-            Version::V2 => self.v2_limit_and_swap(cgroup, old_limit, limit, request.swap)?,
-        }
-        cgroup.record_baseline(None)
+        let old = cgroup.recorded_grant()?;
+        let bytes = request.memory.or(Grant::under(old_limit.value(), old));
+        let grant = Grant {
+            bytes: bytes.ok_or_else(|| error!("--memory_headroom needs a grant: give --memory too"))?,
+            headroom: request.headroom.or(old.map(|old| old.headroom)).unwrap_or(Headroom::Bytes(0)),
+        };
+        self.set(cgroup, cgroup.protected_memory_file(), grant.bytes)?;
+        self.record(cgroup, EARLIER_GRANT, old)?;
+        self.record(cgroup, GRANT, Some(grant))?;
+        set_limit_and_swap(self, cgroup, old_limit, Limit::At(grant.limit()), request.swap)?;
+        self.record(cgroup, EARLIER_GRANT, None)
     }
 
     /// v1 limits the sum of memory and swap, which may at no moment be below the limit on memory.
     fn v1_limit_and_swap(
         &mut self,
         cgroup: &'a Cgroup,
-        [old_limit, old_sum]: [Limit; 2],
+        old_limit: Limit,
         limit: Limit,
-        swap: Limit,
+        swap: Option<Limit>,
     ) -> Result<()> {
+        let difference = |sum: Limit, memory: Limit| Some(sum.value()?.saturating_sub(memory.value()?));
+        let old_sum = cgroup.limit(cgroup.swap_file()).if_exists()?.unwrap_or(Limit::Unlimited);
+        let shown = difference(old_sum, old_limit).map_or(Limit::Unlimited, Limit::At);
+        let swap = swap.unwrap_or(MidwaySwap::correct(MIDWAY_SWAP.read(cgroup)?, shown)).value();
         let sum = match (limit, swap) {
-            (Limit::At(memory), Limit::At(swap)) => Limit::At(memory.saturating_add(swap)),
-            (Limit::Unlimited, Limit::At(_)) => {
+            (Limit::At(memory), Some(swap)) => Limit::At(memory.saturating_add(swap)),
+            (Limit::Unlimited, Some(_)) => {
                 bail!("cgroup v1 limits swap only together with memory: give --memory too")
             }
-            (_, Limit::Unlimited) => Limit::Unlimited,
+            (_, None) => Limit::Unlimited,
         };
         let mut steps = [(cgroup.memory_limit_file(), old_limit, limit), (cgroup.swap_file(), old_sum, sum)];
         if sum > old_sum {
             steps.reverse();
         }
+        if limit != old_limit && sum != old_sum {
+            let shown = if sum > old_sum { difference(sum, old_limit) } else { difference(old_sum, limit) };
+            self.record(
+                cgroup,
+                MIDWAY_SWAP,
+                shown.zip(swap).map(|(shown, meant)| MidwaySwap { shown, meant }),
+            )?;
+        }
         let mut changed = steps.into_iter().filter(|(_, old, new)| old != new);
-        changed.try_for_each(|(file, _, new)| self.set(cgroup, file, new.or("-1")))
+        changed.try_for_each(|(file, _, new)| self.set(cgroup, file, new.or("-1")))?;
+        self.record(cgroup, MIDWAY_SWAP, None)
     }
 
     fn v2_limit_and_swap(

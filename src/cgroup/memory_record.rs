@@ -1,17 +1,32 @@
 //! What `--module-resources` must remember about a cgroup's memory, since the kernel's files do not show it.
+//!
+//! A call takes the values that it does not name from files that it changes one by one. So that a killed call
+//! misleads no later one, two more records explain the states in between. Each counts only in its own state.
 
 use super::Cgroup;
 use crate::error::Result;
 use crate::resources::{Headroom, Limit};
 use std::ffi::CStr;
 use std::fmt::Display;
+use std::marker::PhantomData;
 
-/// Each has its format's version and two values, with spaces between.
-const GRANT: &CStr = c"trusted.container-executor.memory";
-const BASELINE: &CStr = c"trusted.container-executor.memory-baseline";
+pub(super) const GRANT: Record<Grant> = Record(c"trusted.container-executor.memory", PhantomData);
+/// Stands while the grant is recorded but its limit may not be written yet.
+pub(super) const EARLIER_GRANT: Record<Grant> =
+    Record(c"trusted.container-executor.earlier-memory", PhantomData);
+pub(super) const MIDWAY_SWAP: Record<MidwaySwap> = Record(c"trusted.container-executor.swap", PhantomData);
 const FORMAT: &str = "1 ";
 /// The kernel rounds a limit down to whole pages, of at most this size.
 const LARGEST_PAGE: u64 = 64 << 10;
+
+/// An attribute with its format's version and two values, with spaces between.
+#[derive(Clone, Copy)]
+pub(super) struct Record<T>(&'static CStr, PhantomData<T>);
+
+pub(super) trait Pair: Copy {
+    fn parse(first: u64, second: &str) -> Option<Self>;
+    fn values(self) -> (u64, impl Display);
+}
 
 #[derive(Clone, Copy)]
 pub struct Grant {
@@ -19,13 +34,15 @@ pub struct Grant {
     pub(super) headroom: Headroom,
 }
 
-/// What a call takes for the values that it does not name. They follow from files that it changes one by one,
-/// so they are recorded until it ends: the retry of a killed call must start from the same.
+/// v1 has swap only as the difference of two files, which is wrong between the writes to them.
 #[derive(Clone, Copy)]
-pub(super) struct Baseline {
-    pub grant: Limit,
-    /// On v1 only.
-    pub swap: Limit,
+pub(super) struct MidwaySwap {
+    pub shown: u64,
+    pub meant: u64,
+}
+
+fn is_about(written: u64, read: Option<u64>) -> bool {
+    read.is_some_and(|read| written.abs_diff(read) < LARGEST_PAGE)
 }
 
 impl Grant {
@@ -35,55 +52,62 @@ impl Grant {
 
     /// The memory granted. A limit that the agent wrote itself, as a stock NodeManager does, is all grant.
     pub(super) fn under(limit: Option<u64>, recorded: Option<Self>) -> Option<u64> {
-        let current =
-            recorded.filter(|grant| limit.is_some_and(|limit| grant.limit().abs_diff(limit) < LARGEST_PAGE));
-        current.map(|grant| grant.bytes).or(limit)
+        recorded.filter(|grant| is_about(grant.limit(), limit)).map(|grant| grant.bytes).or(limit)
     }
 }
 
-impl Baseline {
-    /// `sum` is v1's limit on memory and swap together.
-    pub fn of(limit: Limit, sum: Limit, recorded: Option<Grant>, interrupted: Option<Self>) -> Self {
-        let swap = sum.value().zip(limit.value()).map(|(sum, memory)| sum.saturating_sub(memory));
-        let [grant, swap] = [Grant::under(limit.value(), recorded), swap]
-            .map(|bytes| bytes.map_or(Limit::Unlimited, Limit::At));
-        // A launch may have applied the administrator's cap on swap since the interruption.
-        interrupted.map_or(Self { grant, swap }, |earlier| Self { swap: earlier.swap.min(swap), ..earlier })
+impl MidwaySwap {
+    pub fn correct(recorded: Option<Self>, shown: Limit) -> Limit {
+        recorded
+            .filter(|midway| is_about(midway.shown, shown.value()))
+            .map_or(shown, |midway| Limit::At(midway.meant))
+    }
+}
+
+impl Pair for Grant {
+    fn parse(bytes: u64, headroom: &str) -> Option<Self> {
+        Some(Self { bytes, headroom: Headroom::parse(headroom).ok()? })
+    }
+
+    fn values(self) -> (u64, impl Display) {
+        (self.bytes, self.headroom)
+    }
+}
+
+impl Pair for MidwaySwap {
+    fn parse(shown: u64, meant: &str) -> Option<Self> {
+        Some(Self { shown, meant: meant.parse().ok()? })
+    }
+
+    fn values(self) -> (u64, impl Display) {
+        (self.shown, self.meant)
+    }
+}
+
+impl<T: Pair> Record<T> {
+    pub fn read(self, cgroup: &Cgroup) -> Result<Option<T>> {
+        let Some(record) = cgroup.record(self.0)? else { return Ok(None) };
+        let value = str::from_utf8(&record).ok().and_then(|text| {
+            let (first, second) = text.strip_prefix(FORMAT)?.split_once(' ')?;
+            T::parse(first.parse().ok()?, second)
+        });
+        value
+            .map(Some)
+            .ok_or_else(|| error!("{:?} of {} has an unknown format", self.0, cgroup.dir.path.display()))
+    }
+
+    pub fn write(self, cgroup: &Cgroup, value: Option<T>) -> Result<()> {
+        let text = value.map(T::values).map(|(first, second)| format!("{FORMAT}{first} {second}"));
+        cgroup.set_record(self.0, text.as_deref().map(str::as_bytes))
     }
 }
 
 impl Cgroup {
     /// `None` unless `--module-resources` has set this cgroup's memory. Needs CAP_SYS_ADMIN.
     pub fn recorded_grant(&self) -> Result<Option<Grant>> {
-        self.recorded_pair(GRANT, |bytes, headroom| {
-            Some(Grant { bytes: bytes.parse().ok()?, headroom: Headroom::parse(headroom).ok()? })
-        })
-    }
-
-    pub(super) fn record_grant(&self, grant: Option<Grant>) -> Result<()> {
-        self.record_pair(GRANT, grant.map(|grant| (grant.bytes, grant.headroom)))
-    }
-
-    pub(super) fn recorded_baseline(&self) -> Result<Option<Baseline>> {
-        let limit = |text: &str| Limit::parse(text, |text| crate::names::number(text, 0..=u64::MAX)).ok();
-        self.recorded_pair(BASELINE, |grant, swap| {
-            Some(Baseline { grant: limit(grant)?, swap: limit(swap)? })
-        })
-    }
-
-    pub(super) fn record_baseline(&self, baseline: Option<Baseline>) -> Result<()> {
-        self.record_pair(BASELINE, baseline.map(|baseline| (baseline.grant, baseline.swap)))
-    }
-
-    fn recorded_pair<T>(&self, name: &CStr, parse: impl Fn(&str, &str) -> Option<T>) -> Result<Option<T>> {
-        let Some(record) = self.record(name)? else { return Ok(None) };
-        let pair = str::from_utf8(&record).ok().and_then(|text| text.strip_prefix(FORMAT)?.split_once(' '));
-        let value = pair.and_then(|(first, second)| parse(first, second));
-        value.map(Some).ok_or_else(|| error!("{name:?} of {} has an unknown format", self.dir.path.display()))
-    }
-
-    fn record_pair(&self, name: &CStr, pair: Option<(impl Display, impl Display)>) -> Result<()> {
-        let text = pair.map(|(first, second)| format!("{FORMAT}{first} {second}"));
-        self.set_record(name, text.as_deref().map(str::as_bytes))
+        let latest = GRANT.read(self)?;
+        let Some(earlier) = EARLIER_GRANT.read(self)? else { return Ok(latest) };
+        let limit = self.limit(self.memory_limit_file())?.value();
+        Ok(latest.into_iter().chain([earlier]).find(|grant| is_about(grant.limit(), limit)).or(latest))
     }
 }

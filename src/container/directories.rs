@@ -27,7 +27,7 @@ pub struct Provided<'a> {
 
 impl Provided<'_> {
     pub fn open(&self) -> Result<Dir> {
-        self.parent.child(self.name)
+        self.parent.hold_child(self.name)
     }
 }
 

@@ -73,6 +73,15 @@ impl Dir {
         Ok(Self::new(fd, if name.as_os_str() == "." { self.path.clone() } else { self.path.join(name) }))
     }
 
+    /// Good for working on entries, which takes no right to read the directory.
+    pub fn hold_child(&self, name: impl AsRef<Path>) -> Result<Self> {
+        let (name, flags) = (name.as_ref(), AS_DIRECTORY | OFlag::O_PATH);
+        Ok(Self::new(
+            self.attempt("open", name, openat(self, name, flags, Mode::empty()))?,
+            self.path.join(name),
+        ))
+    }
+
     /// False if the name is taken.
     pub fn make_dir(&self, name: impl AsRef<Path>, mode: u32) -> Result<bool> {
         match mkdirat(self, name.as_ref(), Mode::from_bits_truncate(mode)) {

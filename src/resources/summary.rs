@@ -127,10 +127,9 @@ impl Summary {
 
     /// Call as the job's user. The NodeManager picks one of the log directories for `stderr`.
     pub fn write(&self, log_dirs: &[Provided]) -> Result<()> {
-        let opened = || log_dirs.iter().filter_map(|dir| dir.open().ok());
-        let with_stderr = opened().find(|dir| dir.stat_entry("stderr").is_ok());
-        let dir =
-            with_stderr.or_else(|| opened().next()).ok_or_else(|| error!("no log directory is left"))?;
+        let first = log_dirs.first().ok_or_else(|| error!("there is no log directory"))?;
+        let mut opened = log_dirs.iter().filter_map(|dir| dir.open().ok());
+        let dir = opened.find(|dir| dir.stat_entry("stderr").is_ok()).map_or_else(|| first.open(), Ok)?;
         let logs = [("stderr", &self.causes), ("container-usage.log", &self.usage)];
         let results = logs.into_iter().filter(|(_, text)| !text.is_empty()).map(|(name, text)| {
             let mut log = dir.open_log(name)?;

@@ -17,26 +17,30 @@ mod guest {
         let gpu = format!("{HOME}/dev/gpu1");
         assert!(Command::new("mknod").args(["-m", "666", &gpu, "c", "195", "1"]).status().unwrap().success());
 
+        let run_agent = |user: &str, job: &str| {
+            let mut agent = Command::new("/bin/sh");
+            agent.args([
+                "-c",
+                include_str!("../../examples/agent.sh"),
+                "agent.sh",
+                EXECUTOR,
+                &dir,
+                user,
+                job,
+            ]);
+            let outcome = run(agent.uid(NM_UID).gid(NM_GID).current_dir("/").env("LC_ALL", "C"));
+            for controller in ["devices", "memory", "pids"] {
+                let entries = std::fs::read_dir(node.hierarchy(controller)).unwrap();
+                assert_eq!(entries.flatten().filter(|entry| entry.path().is_dir()).count(), 0, "{outcome}");
+            }
+            for emptied in ["local/usercache/alice/appcache", "private"] {
+                assert!(entries(format!("{dir}/{emptied}")).is_empty(), "{outcome}");
+            }
+            outcome
+        };
         let job = format!("id -un; cat {gpu} 2>&1; exit 3");
-        let mut agent = Command::new("/bin/sh");
-        agent.args([
-            "-c",
-            include_str!("../../examples/agent.sh"),
-            "agent.sh",
-            EXECUTOR,
-            &dir,
-            "alice",
-            &job,
-        ]);
-        let output = agent.uid(NM_UID).gid(NM_GID).current_dir("/").env("LC_ALL", "C").output().unwrap();
-
-        let said = String::from_utf8_lossy(&output.stdout);
-        assert_eq!(output.status.code(), Some(3), "{output:?}");
-        assert!(said.contains("\nalice\n") && said.contains("Operation not permitted"), "{said}");
-        for controller in ["devices", "memory", "pids"] {
-            let entries = std::fs::read_dir(node.hierarchy(controller)).unwrap();
-            assert_eq!(entries.flatten().filter(|entry| entry.path().is_dir()).count(), 0);
-        }
-        assert_eq!(std::fs::read_dir(format!("{dir}/local/usercache/alice/appcache")).unwrap().count(), 0);
+        run_agent("alice", &job).exits(3).says("\nalice\n").says("Operation not permitted");
+        run_agent("alice", "sleep 300 &").succeeds();
+        run_agent("no-such-user", "true").exits(255).says("not found");
     }
 }

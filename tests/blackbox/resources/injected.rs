@@ -1,8 +1,15 @@
 //! `--module-resources`, with each system call failing in turn and the executor killed at each.
 
+use nix::errno::Errno;
+
 use super::*;
 
-in_guests!(limits_are_in_force_or_the_call_fails, retry_keeps_the_values_that_the_call_does_not_name);
+in_guests!(
+    limits_are_in_force_or_the_call_fails,
+    killed_call_does_not_mislead_later_ones,
+    undoing_happens_under_the_lock,
+    retry_keeps_the_values_that_the_call_does_not_name
+);
 
 fn limits_are_in_force_or_the_call_fails(node: Node) {
     let limits = [("pids.max", "9\n"), (pick(&node, "memory.limit_in_bytes", "memory.max"), "67108864\n")];
@@ -22,19 +29,70 @@ fn limits_are_in_force_or_the_call_fails(node: Node) {
 }
 
 fn retry_keeps_the_values_that_the_call_does_not_name(node: Node) {
-    let files = pick(
-        &node,
-        ["memory.limit_in_bytes", "memory.memsw.limit_in_bytes"],
-        ["memory.max", "memory.swap.max"],
-    );
     with_each_fault(&node, 1, |number, faulty| {
         let job = limited(&node, number, "--memory 64m --memory_headroom 25% --swap 16m");
         let args = words(&format!("--module-resources -c {} --memory_headroom 50%", job.id));
         faulty(&args);
+        if number % 2 == 0 {
+            limit(&node, &job, "--swap 16m").succeeds();
+        }
         node.call(&args).succeeds();
-        let mebibytes = files.map(|name| read(file(&node, &job, name)).trim().parse::<u64>().unwrap() >> 20);
-        assert_eq!(mebibytes, [96, pick(&node, 96 + 16, 16)]);
+        assert_eq!(limit_and_swap(&node, &job), [96, 16]);
     });
+}
+
+fn killed_call_does_not_mislead_later_ones(node: Node) {
+    let killed_at_its_end = |job: &Job, options: &str| {
+        let args = words(&format!("--module-resources -c {} {options}", job.id));
+        let outcome = intercept(node.executor().args(args), |call| match call.number {
+            libc::SYS_fremovexattr => Verdict::Kill,
+            _ => Verdict::Proceed,
+        });
+        outcome.exits(-libc::SIGKILL);
+    };
+    let job = limited(&node, 1, "--memory 64m --swap 0");
+    killed_at_its_end(&job, "--memory 128m --swap 32m");
+    limit(&node, &job, "--memory_headroom 25%").succeeds();
+    assert_eq!(limit_and_swap(&node, &job), [160, 32]);
+
+    killed_at_its_end(&job, "--memory 400m --memory_headroom 0");
+    // The agent's own write is the grant from then on.
+    fs::write(file(&node, &job, pick(&node, "memory.limit_in_bytes", "memory.max")), "200m").unwrap();
+    limit(&node, &job, "--memory_headroom 10%").succeeds();
+    assert_eq!(limit_and_swap(&node, &job)[0], 220);
+}
+
+fn undoing_happens_under_the_lock(node: Node) {
+    let job = limited(&node, 1, "--memory 64m --swap 16m");
+    let lock =
+        file(&node, &job, "memory.max").with_file_name(pick(&node, "memory.force_empty", "cgroup.kill"));
+    let is_locked = || {
+        let file = fs::File::options().write(true).open(&lock);
+        file.is_ok_and(|file| file.try_lock().is_err())
+    };
+    let (mut has_failed, mut undone) = (false, Vec::new());
+    let args = words(&format!("--module-resources -c {} --memory 128m", job.id));
+    let outcome = intercept(node.executor().args(args), |call| match call.number {
+        libc::SYS_fremovexattr if !std::mem::replace(&mut has_failed, true) => Verdict::Fail(Errno::EIO),
+        libc::SYS_fsetxattr if has_failed => {
+            undone.push(is_locked());
+            Verdict::Proceed
+        }
+        _ => Verdict::Proceed,
+    });
+    outcome.fails();
+    assert_eq!((undone, limit_and_swap(&node, &job)), (vec![true], [64, 16]));
+}
+
+/// In MiB.
+fn limit_and_swap(node: &Node, job: &Job) -> [u64; 2] {
+    let files = pick(
+        node,
+        ["memory.limit_in_bytes", "memory.memsw.limit_in_bytes"],
+        ["memory.max", "memory.swap.max"],
+    );
+    let [limit, second] = files.map(|name| read(file(node, job, name)).trim().parse::<u64>().unwrap() >> 20);
+    [limit, pick(node, second.wrapping_sub(limit), second)]
 }
 
 mod guest_v1 {

@@ -25,7 +25,8 @@ fn spike_survives_within_the_headroom_and_is_explained_past_it(node: Node) {
     let holding = node.start(&neighbour, "held=$(seq 100000)");
     for (number, headroom) in [(1, "100%"), (2, "32m")] {
         let job = limited(&node, number, &format!("--memory 32m --memory_headroom {headroom}"));
-        node.launch(&job, &spike("48M")).succeeds();
+        // Writing a log takes no right to list its directory.
+        node.launch(&job, &format!("chmod 300 {}; {}", job.log_dir(), spike("48M"))).succeeds();
         assert_eq!(log(&job, "stderr"), "");
         assert_has(&log(&job, "container-usage.log"), &["granted 32 MiB", "limit 64 MiB"]);
     }
