@@ -170,12 +170,8 @@ impl<'a> Changes<'a> {
     pub fn memory(&mut self, cgroup: &'a Cgroup, request: &Request) -> Result<()> {
         self.lock = Some(cgroup.lock(cgroup.pick("memory.force_empty", "cgroup.kill"))?);
         let old_limit = cgroup.limit(cgroup.memory_limit_file())?;
-        let set_limit_and_swap = match cgroup.version {
-            Version::V1 => Self::v1_limit_and_swap,
-            Version::V2 => Self::v2_limit_and_swap,
-        };
         if request.memory.is_none() && request.headroom.is_none() {
-            return set_limit_and_swap(self, cgroup, old_limit, old_limit, request.swap);
+            return self.limit_and_swap(cgroup, old_limit, old_limit, request.swap);
         }
         let old = cgroup.recorded_grant()?;
         let bytes = request.memory.or(Grant::under(old_limit.value(), old));
@@ -186,8 +182,21 @@ impl<'a> Changes<'a> {
         self.set(cgroup, cgroup.protected_memory_file(), grant.bytes)?;
         self.record(cgroup, EARLIER_GRANT, old)?;
         self.record(cgroup, GRANT, Some(grant))?;
-        set_limit_and_swap(self, cgroup, old_limit, Limit::At(grant.limit()), request.swap)?;
+        self.limit_and_swap(cgroup, old_limit, Limit::At(grant.limit()), request.swap)?;
         self.record(cgroup, EARLIER_GRANT, None)
+    }
+
+    fn limit_and_swap(
+        &mut self,
+        cgroup: &'a Cgroup,
+        old_limit: Limit,
+        limit: Limit,
+        swap: Option<Limit>,
+    ) -> Result<()> {
+        match cgroup.version {
+            Version::V1 => self.v1_limit_and_swap(cgroup, old_limit, limit, swap),
+            Version::V2 => self.v2_limit_and_swap(cgroup, old_limit, limit, swap),
+        }
     }
 
     /// v1 limits the sum of memory and swap, which may at no moment be below the limit on memory.
@@ -200,8 +209,8 @@ impl<'a> Changes<'a> {
     ) -> Result<()> {
         let difference = |sum: Limit, memory: Limit| Some(sum.value()?.saturating_sub(memory.value()?));
         let old_sum = cgroup.limit(cgroup.swap_file()).if_exists()?.unwrap_or(Limit::Unlimited);
-        let shown = difference(old_sum, old_limit).map_or(Limit::Unlimited, Limit::At);
-        let swap = swap.unwrap_or(MidwaySwap::correct(MIDWAY_SWAP.read(cgroup)?, shown)).value();
+        let old_swap = MidwaySwap::correct(MIDWAY_SWAP.read(cgroup)?, difference(old_sum, old_limit));
+        let swap = swap.map_or(old_swap, Limit::value);
         let sum = match (limit, swap) {
             (Limit::At(memory), Some(swap)) => Limit::At(memory.saturating_add(swap)),
             (Limit::Unlimited, Some(_)) => {

@@ -5,7 +5,7 @@
 
 use super::Cgroup;
 use crate::error::Result;
-use crate::resources::{Headroom, Limit};
+use crate::resources::Headroom;
 use std::ffi::CStr;
 use std::fmt::Display;
 use std::marker::PhantomData;
@@ -57,10 +57,8 @@ impl Grant {
 }
 
 impl MidwaySwap {
-    pub fn correct(recorded: Option<Self>, shown: Limit) -> Limit {
-        recorded
-            .filter(|midway| is_about(midway.shown, shown.value()))
-            .map_or(shown, |midway| Limit::At(midway.meant))
+    pub fn correct(recorded: Option<Self>, shown: Option<u64>) -> Option<u64> {
+        recorded.filter(|midway| is_about(midway.shown, shown)).map(|midway| midway.meant).or(shown)
     }
 }
 

@@ -67,19 +67,20 @@ impl Dir {
         result.context(|| format!("cannot {verb} {}", self.path.join(name).display()))
     }
 
+    fn opened_child(&self, name: &Path, opened: nix::Result<OwnedFd>) -> Result<Self> {
+        let fd = self.attempt("open", name, opened)?;
+        Ok(Self::new(fd, if name.as_os_str() == "." { self.path.clone() } else { self.path.join(name) }))
+    }
+
     pub fn child(&self, name: impl AsRef<Path>) -> Result<Self> {
         let name = name.as_ref();
-        let fd = self.attempt("open", name, openat(self, name, AS_DIRECTORY, Mode::empty()))?;
-        Ok(Self::new(fd, if name.as_os_str() == "." { self.path.clone() } else { self.path.join(name) }))
+        self.opened_child(name, openat(self, name, AS_DIRECTORY, Mode::empty()))
     }
 
     /// Good for working on entries, which takes no right to read the directory.
     pub fn hold_child(&self, name: impl AsRef<Path>) -> Result<Self> {
-        let (name, flags) = (name.as_ref(), AS_DIRECTORY | OFlag::O_PATH);
-        Ok(Self::new(
-            self.attempt("open", name, openat(self, name, flags, Mode::empty()))?,
-            self.path.join(name),
-        ))
+        let name = name.as_ref();
+        self.opened_child(name, openat(self, name, AS_DIRECTORY | OFlag::O_PATH, Mode::empty()))
     }
 
     /// False if the name is taken.
@@ -94,7 +95,7 @@ impl Dir {
         let name = name.as_ref();
         match openat(self, name, AS_DIRECTORY, Mode::empty()) {
             Err(Errno::ENOENT) => self.make_dir(name, mode).and_then(|_| self.child(name)),
-            opened => Ok(Self::new(self.attempt("open", name, opened)?, self.path.join(name))),
+            opened => self.opened_child(name, opened),
         }
     }
 

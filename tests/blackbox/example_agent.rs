@@ -39,7 +39,8 @@ mod guest {
             outcome
         };
         let job = format!("id -un; cat {gpu} 2>&1; exit 3");
-        run_agent("alice", &job).exits(3).says("\nalice\n").says("Operation not permitted");
+        let said = run_agent("alice", &job).exits(3).stdout;
+        assert!(said.contains("\nalice\n") && said.contains("Operation not permitted"), "{said}");
         run_agent("alice", "sleep 300 &").succeeds();
         run_agent("no-such-user", "true").exits(255).says("not found");
     }
