@@ -28,3 +28,10 @@ install_packages() {
     [[ -z $policy ]] || as_root rm "$policy"
     return "$status"
 }
+
+# install_cargo_tool NAME VERSION: builds it below target/, unless that version is on the PATH.
+install_cargo_tool() {
+    PATH=$PWD/target/tools/bin:$PATH
+    [[ $("$1" --version 2>/dev/null) == "$1 $2" ]] ||
+        CARGO_PROFILE_DEV_DEBUG=false cargo install --quiet --locked --debug --root target/tools "$1@$2"
+}

@@ -28,12 +28,18 @@ static long must(long result) {
     return result;
 }
 
-static void clean_process(void) {
+static void read_once(int directory, const char *name) {
+    const int file = must(openat(directory, name, O_RDONLY));
+    must(read(file, buffer, sizeof buffer));
+    close(file);
+}
+
+static void clean_process() {
     sigset_t none;
     struct rlimit limit;
-    must(sigemptyset(&none) | sigprocmask(SIG_SETMASK, &none, NULL));
+    must(sigemptyset(&none) | sigprocmask(SIG_SETMASK, &none, nullptr));
     for (int timer = ITIMER_REAL; timer <= ITIMER_PROF; timer++)
-        must(setitimer(timer, &(struct itimerval){0}, NULL));
+        must(setitimer(timer, &(struct itimerval){}, nullptr));
     must(getrlimit(RLIMIT_AS, &limit) | getrlimit(RLIMIT_CPU, &limit) | getrlimit(RLIMIT_NOFILE, &limit));
     for (int stream = 0; stream < 3; stream++)
         must(fcntl(stream, F_GETFL));
@@ -43,7 +49,8 @@ static void clean_process(void) {
 
 static void read_installation(char *config, const char *group) {
     must(readlink("/proc/self/exe", buffer, sizeof buffer) | stat("/proc/self/exe", &status));
-    must(read(must(open(config, O_RDONLY)), buffer, sizeof buffer) | lstat("/", &status));
+    read_once(AT_FDCWD, config);
+    must(lstat("/", &status));
     for (; *config; *strrchr(config, '/') = '\0')
         must(lstat(config, &status));
     must(getgrnam(group) ? 0 : -1);
@@ -53,19 +60,21 @@ static void deny(const char *path, char **rules) {
     const char *record = "trusted.floor";
     const int cgroup = must(open(path, O_RDONLY)), file = must(openat(cgroup, "devices.deny", O_WRONLY));
     if (GUARDED) {
-        const __u32 kept = 1 << CAP_SYS_ADMIN;
+        constexpr __u32 kept = 1 << CAP_SYS_ADMIN;
         struct __user_cap_data_struct sets[2] = {{.effective = kept, .permitted = kept}};
         must(setresuid(0, 0, 0));
         must(syscall(SYS_capset, &(struct __user_cap_header_struct){_LINUX_CAPABILITY_VERSION_3, 0}, sets));
-        must(fstatfs(cgroup, &(struct statfs){0}) | flock(file, LOCK_EX));
+        must(fstatfs(cgroup, &(struct statfs){}) | flock(file, LOCK_EX));
         fgetxattr(cgroup, record, buffer, sizeof buffer);
         must(fsetxattr(cgroup, record, "0", 1, 0));
-        must(read(must(openat(cgroup, "devices.list", O_RDONLY)), buffer, sizeof buffer));
+        read_once(cgroup, "devices.list");
     }
     for (; *rules; rules++)
         must(write(file, *rules, strlen(*rules)));
     if (GUARDED)
         must(fsetxattr(cgroup, record, "1", 1, 0));
+    close(file);
+    close(cgroup);
 }
 
 int main(int count, char **arguments) {

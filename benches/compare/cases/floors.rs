@@ -37,7 +37,8 @@ impl Build {
         if !fs::exists(&program).unwrap() {
             let (source, built) =
                 (concat!(env!("CARGO_MANIFEST_DIR"), "/benches/compare/floor.c"), format!("{program}.built"));
-            let options = ["-O2", "-Wl,-z,now", &format!("-DGUARDED={}", self as u8), source, "-o", &built];
+            let guarded = format!("-DGUARDED={}", self as u8);
+            let options = ["-std=c23", "-O2", "-Wl,-z,now", &guarded, source, "-o", &built];
             assert!(Command::new("cc").args(options).status().unwrap().success());
             write(&program, fs::read(built).unwrap(), 0, 0o6050);
         }

@@ -10,7 +10,8 @@ spark_submit() (
     local user=$1
     shift
     become "$user" env HADOOP_CONF_DIR="$NODE/spark/conf" SPARK_HOME="$NODE/spark" \
-        timeout $((PATIENCE * 4)) java "${JVM_OPTIONS[@]}" -cp "$NODE/spark/conf:$NODE/spark/jars/*" \
+        timeout $((PATIENCE * 4)) "$CE_JDK/bin/java" "${JVM_OPTIONS[@]}" \
+        -cp "$NODE/spark/conf:$NODE/spark/jars/*" \
         org.apache.spark.deploy.SparkSubmit --master yarn --deploy-mode cluster \
         --conf spark.yarn.jars="local:$NODE/spark/jars/*" \
         --conf spark.yarn.stagingDir="file://$NODE/staging" \

@@ -8,9 +8,9 @@ fetch_jars() {
     [[ -d $jars ]] && return
     echo "# fetching $1 $2"
     rm -rf "$jars.partial"
-    output=$(mvn --batch-mode --quiet --file "$suite/maven/$1.xml" -Drelease="$2" \
-        org.apache.maven.plugins:maven-dependency-plugin:3.8.1:copy-dependencies \
-        -DincludeScope=runtime -DoutputDirectory="$jars.partial" 2>&1) ||
+    [[ -x $CE_MAVEN && -x $CE_JDK/bin/javac ]] || die "Java $JAVA_RELEASE and Maven 3.10 must be on the PATH"
+    output=$(JAVA_HOME=$CE_JDK "$CE_MAVEN" --batch-mode --quiet --file "$suite/maven/$1.xml" -Drelease="$2" \
+        validate dependency:copy-dependencies -DincludeScope=runtime -DoutputDirectory="$jars.partial" 2>&1) ||
         die "cannot fetch $1 $2: $output"
     chmod -R a+rX "$jars.partial"
     mv "$jars.partial" "$jars"
@@ -24,20 +24,21 @@ fetch_spark() {
     fetch_jars spark "$SPARK_VERSION"
 }
 
-# compile JARS OUTPUT SOURCE...
+# compile RELEASE JARS OUTPUT SOURCE...
 compile() {
-    local jars=$1 output=$2
-    shift 2
+    local release=$1 jars=$2 output=$3
+    shift 3
     rm -rf "$output"
     # The path warnings are about the manifests of other projects' jars.
-    javac -Xlint:all,-path -Werror -proc:none -cp "$jars/*" -d "$output" "$@"
+    "$CE_JDK/bin/javac" --release "$release" -Xlint:all,-path -Werror -proc:none -cp "$jars/*" -d "$output" "$@"
 }
 
 compile_yarn_classes() {
-    compile "$cache/hadoop-$NEWEST_HADOOP" "$1" "$suite"/java/{Client,AcceleratorPlugin}.java
+    compile "$HADOOP_3_3_JAVA_RELEASE" "$cache/hadoop-$NEWEST_HADOOP" "$1" \
+        "$suite"/java/{Client,AcceleratorPlugin}.java
 }
 
 compile_spark_job() {
-    compile "$cache/spark-$SPARK_VERSION" "$1" "$suite/java/SumOfSquares.java"
-    jar --create --file "$1/job.jar" -C "$1" SumOfSquares.class
+    compile "$JAVA_RELEASE" "$cache/spark-$SPARK_VERSION" "$1" "$suite/java/SumOfSquares.java"
+    "$CE_JDK/bin/jar" --create --file "$1/job.jar" -C "$1" SumOfSquares.class
 }

@@ -1,4 +1,4 @@
-# shellcheck shell=bash
+# shellcheck shell=bash disable=SC2154
 # Starts and stops the ResourceManager, the NodeManager and the client.
 
 readonly NODEMANAGER_LOG=$NODE/logs/nodemanager
@@ -9,7 +9,7 @@ readonly JVM_OPTIONS=(-Xms256m -Xmx768m -XX:+UseSerialGC -XX:TieredStopAtLevel=1
 
 # become_jvm CLASS: replaces the current subshell with an unprivileged Hadoop program.
 become_jvm() {
-    become yarn env HADOOP_HOME="$HADOOP_HOME" java "${JVM_OPTIONS[@]}" \
+    become yarn env HADOOP_HOME="$HADOOP_HOME" JAVA_HOME="$java_home" "$java_home/bin/java" "${JVM_OPTIONS[@]}" \
         -cp "$HADOOP_CONF:$NODE/classes/yarn:$HADOOP_HOME/jars/*" "$1"
 }
 

@@ -2,9 +2,13 @@
 <!-- The jars of a YARN cluster. Set the version with -Drelease=VERSION. -->
 <project xmlns="http://maven.apache.org/POM/4.0.0">
   <modelVersion>4.0.0</modelVersion>
-  <groupId>container-executor.tests</groupId>
+  <parent>
+    <groupId>container-executor.tests</groupId>
+    <artifactId>tools</artifactId>
+    <version>0</version>
+    <relativePath>tools.xml</relativePath>
+  </parent>
   <artifactId>hadoop-jars</artifactId>
-  <version>0</version>
   <packaging>pom</packaging>
   <dependencies>
     <dependency>
@@ -30,6 +34,16 @@
     <dependency>
       <groupId>org.apache.hadoop</groupId>
       <artifactId>hadoop-yarn-server-timelineservice</artifactId>
+      <version>${release}</version>
+    </dependency>
+    <dependency>
+      <groupId>org.apache.hadoop</groupId>
+      <artifactId>hadoop-mapreduce-client-jobclient</artifactId>
+      <version>${release}</version>
+    </dependency>
+    <dependency>
+      <groupId>org.apache.hadoop</groupId>
+      <artifactId>hadoop-mapreduce-client-app</artifactId>
       <version>${release}</version>
     </dependency>
   </dependencies>

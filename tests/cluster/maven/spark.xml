@@ -2,9 +2,13 @@
 <!-- The jars of Spark on YARN. Set the version with -Drelease=VERSION. -->
 <project xmlns="http://maven.apache.org/POM/4.0.0">
   <modelVersion>4.0.0</modelVersion>
-  <groupId>container-executor.tests</groupId>
+  <parent>
+    <groupId>container-executor.tests</groupId>
+    <artifactId>tools</artifactId>
+    <version>0</version>
+    <relativePath>tools.xml</relativePath>
+  </parent>
   <artifactId>spark-jars</artifactId>
-  <version>0</version>
   <packaging>pom</packaging>
   <dependencies>
     <dependency>
