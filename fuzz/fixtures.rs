@@ -1,12 +1,13 @@
 //! A made-up node for the fuzz targets, which touch nothing real.
 
-use container_executor::cli::{self, Action, Request};
+use container_executor::cli;
 use container_executor::config::Config;
-use container_executor::container::job::Job;
-use container_executor::devices::{Kind, Machine, Target};
-use container_executor::error::{Exit, Result};
-use container_executor::identity::Credentials;
-use container_executor::runtime::mounts::{Bind, MountPolicy};
+use container_executor::model::devices::{Kind, Machine, Target};
+use container_executor::model::error::{Exit, Result};
+use container_executor::model::job::Credentials;
+use container_executor::model::job::Job;
+use container_executor::model::request::{Action, Request, RunAs};
+use container_executor::policy::mounts::{Bind, MountPolicy};
 use std::path::{Component, Path};
 use std::sync::LazyLock;
 
@@ -21,7 +22,7 @@ pub static CONFIG: LazyLock<Config> = LazyLock::new(|| {
 pub static JOB: LazyLock<Job> = LazyLock::new(|| {
     let line = format!("alice alice 4 application_1_0001 {CONTAINER} /work s t --http /pid /local /logs cmd");
     match cli::parse(&line.split(' ').map(Into::into).collect::<Vec<_>>(), &CONFIG) {
-        Ok(Request::RunAs(cli::RunAs { action: Action::LaunchDocker(launch), .. })) => launch.job,
+        Ok(Request::RunAs(RunAs { action: Action::LaunchDocker { job, .. }, .. })) => job,
         other => panic!("{other:?}"),
     }
 });
@@ -50,7 +51,7 @@ impl Machine for FakeMachine {
 pub fn accepted<T>(result: Result<T>) -> Option<T> {
     if let Err(error) = &result {
         assert!(
-            ![Exit(0), Exit::BINARY, Exit::CONFIG].contains(&error.exit) && !error.message.is_empty(),
+            ![Exit(0), Exit::BINARY, Exit::CONFIG].contains(&error.exit) && !error.to_string().is_empty(),
             "{error:?}"
         );
     }
@@ -67,13 +68,14 @@ pub fn assert_safe_mount(bind: &Bind, job: &Job) {
     assert_plain_path(&bind.destination);
     let runtime = CONFIG.runc.as_ref().unwrap();
     let policy = MountPolicy::new(&[runtime], &[], &job.placement, |path| Ok(Some(path.to_owned()))).unwrap();
-    if policy.check(&bind.source, bind.is_writable).is_ok() {
-        let is_in = |dir: &str| bind.source.starts_with(dir);
-        assert!(is_in("/local") || is_in("/logs") || is_in("/etc/passwd") && !bind.is_writable, "{bind:?}");
-        assert!(!is_in("/local/nmPrivate"), "{bind:?}");
-        assert!(
-            !is_in("/local/usercache") || is_in(&format!("/local/usercache/{}", job.placement.owner)),
-            "{bind:?}"
-        );
-    }
+    let Ok(hidden) = policy.check(&bind.source, bind) else { return };
+    let is_in = |dir: &str| bind.source.starts_with(dir);
+    assert!(is_in("/local") || is_in("/logs") || is_in("/etc/passwd") && !bind.is_writable, "{bind:?}");
+    assert!(!is_in("/local/nmPrivate"), "{bind:?}");
+    assert!(
+        !is_in("/local/usercache") || is_in(&format!("/local/usercache/{}", job.placement.owner)),
+        "{bind:?}"
+    );
+    let is_whole_disk = ["/local", "/logs"].iter().any(|disk| *bind.source == *Path::new(disk));
+    assert_eq!(hidden.len(), usize::from(is_whole_disk), "{bind:?}");
 }

@@ -6,13 +6,10 @@
 
 mod cases;
 mod node;
-#[allow(dead_code, reason = "shared with the demo and the tests")]
-#[path = "../../src/admin/sandbox.rs"]
-mod sandbox;
 
 use cases::{Case, Original};
+use container_executor::sandbox::{self, CgroupVersion};
 use node::{Node, ORIGINAL, OURS};
-use sandbox::CgroupVersion;
 use std::collections::BTreeMap;
 use std::path::Path;
 

@@ -2,10 +2,11 @@
 
 #![no_main]
 
-use container_executor::cli::{self, Action, Request};
-use container_executor::container::job::Placement;
-use container_executor::devices::{self, Access, CardKind, Kind, Target};
-use container_executor::resources::Limit;
+use container_executor::model::devices::{self, Access, CardKind, Kind, Target};
+use container_executor::model::job::Placement;
+use container_executor::model::limits::Limit;
+use container_executor::model::request::{Action, Exclusion, Request};
+use container_executor::{cli, policy};
 use container_executor_fuzz::{CONFIG, MACHINE, accepted, assert_plain_path};
 use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::OsStrExt;
@@ -18,16 +19,15 @@ libfuzzer_sys::fuzz_target!(|line: &[u8]| {
             assert!(call.container.starts_with("container_") && !call.container.contains(['/', '.']));
             check_devices(&call.request);
         }
-        Some(Request::Resources(call)) if call.request.check(&CONFIG.resources).is_ok() => {
+        Some(Request::Resources(call)) if policy::limits::check(&call.request, &CONFIG.resources).is_ok() => {
             assert!(call.request.pids.is_none_or(|pids| pids <= Limit::At(4096)));
             assert!(call.request.swap.is_none_or(|swap| swap <= Limit::At(1 << 30)));
             assert!(!call.request.describe().is_empty());
         }
         Some(Request::RunAs(request)) => match request.action {
             Action::Localize(localize) => check_placement(&localize.placement),
-            Action::Launch(launch) => check_placement(&launch.job.placement),
-            Action::LaunchDocker(launch) => check_placement(&launch.job.placement),
-            Action::Signal { group, .. } => assert!(group.as_raw() >= 2),
+            Action::Launch { job, .. } | Action::LaunchDocker { job, .. } => check_placement(&job.placement),
+            Action::Signal { group, .. } => assert!(group >= 2),
             _ => {}
         },
         _ => {}
@@ -35,8 +35,8 @@ libfuzzer_sys::fuzz_target!(|line: &[u8]| {
 });
 
 /// No accepted request leaves a denied or an excluded device open.
-fn check_devices(request: &devices::Request) {
-    let Some(policy) = accepted(devices::plan(request, &CONFIG, &*MACHINE)) else { return };
+fn check_devices(request: &Exclusion) {
+    let Some(policy) = accepted(policy::devices::plan(request, &CONFIG, &*MACHINE)) else { return };
     let refused = |kind, major, minor| policy.refused(Target::device(kind, major, minor));
     let denied = [
         (Kind::Char, 195, 3),
@@ -49,11 +49,11 @@ fn check_devices(request: &devices::Request) {
         assert_eq!(refused(kind, major, minor), Access::ALL);
     }
     match request {
-        devices::Request::Devices { excluded, allowed } => {
+        Exclusion::Devices { excluded, allowed } => {
             assert!(excluded.iter().all(|rule| policy.refused(rule.target) & rule.access == rule.access));
             assert!(denied.iter().all(|&(_, major, minor)| !allowed.contains(&(major, minor))));
         }
-        devices::Request::Cards { kind, excluded } => {
+        Exclusion::Cards { kind, excluded } => {
             let major = if *kind == CardKind::Gpu { 195 } else { 246 };
             assert!(excluded.iter().all(|&minor| refused(Kind::Char, major, minor) == Access::ALL));
             assert_eq!(refused(Kind::Char, 195, 0).is_empty(), major != 195 || !excluded.contains(&0));

@@ -3,7 +3,8 @@
 #![no_main]
 
 use container_executor::config::Config;
-use container_executor::devices::{Access, AdminPolicy, Target};
+use container_executor::model::devices::{Access, Target};
+use container_executor::policy::devices::AdminPolicy;
 use container_executor_fuzz::MACHINE;
 
 libfuzzer_sys::fuzz_target!(|text: &[u8]| {

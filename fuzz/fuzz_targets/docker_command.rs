@@ -2,9 +2,9 @@
 
 #![no_main]
 
-use container_executor::runtime::command_file::CommandFile;
-use container_executor::runtime::docker::commands;
-use container_executor::runtime::docker::run_policy::{Argument, Launch, Plan};
+use container_executor::policy::command_file::CommandFile;
+use container_executor::policy::docker::commands;
+use container_executor::policy::docker::run::{Argument, Launch, Plan};
 use container_executor_fuzz::{CONFIG, CONTAINER, JOB, accepted, alice, assert_safe_mount};
 
 libfuzzer_sys::fuzz_target!(|text: &[u8]| {
@@ -20,7 +20,7 @@ libfuzzer_sys::fuzz_target!(|text: &[u8]| {
                 .all(|word| !word.starts_with('-') || known.iter().any(|option| word.starts_with(option)))
         );
     }
-    let launch = Launch { job: &JOB, user_name: "alice", user: &alice(), config, pids_max: None };
+    let launch = Launch { job: &JOB, user_name: "alice", user: &alice(), config };
     if let Some(plan) = accepted(launch.plan(&file)) {
         assert_eq!(plan.id.to_string(), CONTAINER);
         if !plan.is_restart {

@@ -2,7 +2,7 @@
 
 #![no_main]
 
-use container_executor::runtime::runc::{request, spec};
+use container_executor::policy::runc::{request, spec};
 use container_executor_fuzz::{accepted, alice, assert_plain_path, assert_safe_mount};
 
 libfuzzer_sys::fuzz_target!(|json: &[u8]| {
@@ -17,7 +17,7 @@ libfuzzer_sys::fuzz_target!(|json: &[u8]| {
         node_name: "node",
         rootfs: "/rootfs".as_ref(),
         pins: &pins,
-        pids_max: None,
+        cgroup: None,
     };
     let spec = spec::spec(&plan, &around);
     assert_eq!(spec["process"]["user"]["uid"], 1001);

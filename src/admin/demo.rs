@@ -1,8 +1,8 @@
 //! `ce-admin demo`: the real executor and the real kernel, on a node that exists only while this runs.
 
-use crate::sandbox::{self, CgroupVersion, NM_GID, NM_UID, Sandbox};
 use crate::show;
-use container_executor::error::{Context, Result};
+use container_executor::model::error::{Context, Result};
+use container_executor::sandbox::{self, CgroupVersion, NM_GID, NM_UID, Sandbox};
 use std::fs;
 use std::path::Path;
 

@@ -2,12 +2,12 @@
 
 use bytesize::ByteSize;
 use comfy_table::{CellAlignment, Table, presets};
-use container_executor::cgroup::usage::{Cpu, Memory, Pids};
 use container_executor::cgroup::{Cgroup, Controller, Hierarchy};
 use container_executor::config::Config;
-use container_executor::devices::Verdict;
-use container_executor::error::{Context, Result};
-use container_executor::names::ContainerId;
+use container_executor::model::devices::Verdict;
+use container_executor::model::error::{Context, Result};
+use container_executor::model::names::ContainerId;
+use container_executor::model::usage::{Cpu, Memory, Pids};
 use nix::errno::Errno;
 use nix::unistd::{SysconfVar, sysconf};
 use serde::Serialize;

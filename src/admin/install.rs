@@ -1,10 +1,10 @@
 //! `ce-admin install`: swaps the executor of a Hadoop home in one step, and back.
 
 use container_executor::config::{GROUP_KEY, values};
-use container_executor::error::{Context, Result};
-use container_executor::files::{self, Dir};
-use container_executor::installation::{self, Fault};
-use container_executor::report;
+use container_executor::model::error::{Context, Result};
+use container_executor::os::files::{self, Dir};
+use container_executor::os::installation::{self, Fault};
+use container_executor::os::report;
 use nix::fcntl::OFlag;
 use nix::sys::stat::FileStat;
 use std::fs::{self, Permissions};
@@ -48,7 +48,7 @@ pub fn install(home: &Path, group: Option<&str>, source: &Path) -> Result<()> {
             let problem = format!("{} names the group {}, not {group}", config_path.display(), config.group);
             faults.push(Fault::config(problem, format!("leave --group out, or change {GROUP_KEY}")));
         }
-        installation::find_group(&config_path, config, &mut faults)
+        installation::find_group(&config_path, config, true, &mut faults)
     });
     crate::refuse_if_any(&faults)?;
     let gid = gid.ok_or_else(|| error!("the config names no group"))?.as_raw();

@@ -9,16 +9,15 @@ mod doctor;
 mod inspect;
 mod install;
 mod manuals;
-mod sandbox;
 mod setup_cgroups;
 mod yarn_site;
 
 use clap::ArgMatches;
 use container_executor::config::Config;
-use container_executor::error::{Context, Result};
-use container_executor::installation::{self, Fault};
-use container_executor::names::ContainerId;
-use container_executor::report::one_line;
+use container_executor::model::error::{Context, Result};
+use container_executor::model::names::ContainerId;
+use container_executor::model::text::one_line;
+use container_executor::os::installation::{self, Fault};
 use nix::errno::Errno;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
@@ -99,5 +98,5 @@ fn refuse_if_any(faults: &[Fault]) -> Result<()> {
 
 /// For text of our own making, which may have several lines.
 fn show(text: impl std::fmt::Display) -> Result<()> {
-    container_executor::report::print_raw(format!("{text}\n"))
+    container_executor::os::report::print_raw(format!("{text}\n"))
 }

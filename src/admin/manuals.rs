@@ -3,22 +3,17 @@
 use clap_complete::Shell;
 use clap_mangen::Man;
 use clap_mangen::roff::{Roff, roman};
-use container_executor::error::{Context, Result};
-use container_executor::installation::CONFIG_NAME;
+use container_executor::model::error::{Context, Result};
+use container_executor::os::installation::CONFIG_NAME;
 use std::fs;
 use std::path::Path;
 
 pub fn write(dir: &Path) -> Result<()> {
     let write = || -> std::io::Result<()> {
         fs::create_dir_all(dir)?;
-        let executor = container_executor::cli::help::command();
+        let executor = container_executor::cli::grammar::command();
         let pages = [
-            (
-                "container-executor",
-                8,
-                "run Hadoop YARN containers as their users",
-                container_executor::cli::help::text(),
-            ),
+            ("container-executor", 8, "run Hadoop YARN containers as their users", executor_help()),
             (
                 CONFIG_NAME,
                 5,
@@ -39,6 +34,16 @@ pub fn write(dir: &Path) -> Result<()> {
         Ok(())
     };
     write().context(|| format!("cannot write to {}", dir.display()))
+}
+
+/// The executor's `--help`, followed by that of each command.
+fn executor_help() -> String {
+    let mut executor = container_executor::cli::grammar::command();
+    let overview = executor.render_help().to_string();
+    executor.build();
+    executor
+        .get_subcommands_mut()
+        .fold(overview, |text, command| format!("{text}\n\n{}", command.render_help()))
 }
 
 fn write_admin_pages(dir: &Path) -> std::io::Result<()> {

@@ -1,12 +1,12 @@
 //! `ce-admin setup-cgroups`: makes YARN's hierarchy, and hands it to the NodeManager's user alone.
 
 use crate::yarn_site::CGROUPS;
-use container_executor::cgroup::{Cgroup, Controller, Mount, Version};
+use container_executor::cgroup::{Cgroup, Controller, Mount};
 use container_executor::config::Config;
-use container_executor::error::{Context, Result};
-use container_executor::files::{Dir, walk};
-use container_executor::report::one_line;
-use container_executor::sys::accounts;
+use container_executor::model::error::{Context, Result};
+use container_executor::model::text::one_line;
+use container_executor::os::files::{Dir, walk};
+use container_executor::os::sys::accounts;
 use nix::unistd::{Gid, Uid};
 use std::collections::BTreeMap;
 use std::fs::{self, Permissions};
@@ -16,8 +16,6 @@ use std::path::Path;
 pub const LINK_DIR: &str = "/run/yarn-cgroups";
 /// Writable by all, by the kernel's design.
 pub const EVENT_CONTROL: &str = "cgroup.event_control";
-/// Not `cgroup.procs`, with which the NodeManager could move a process out of its container's cgroup.
-const V2_DELEGATED: [&str; 2] = ["cgroup.subtree_control", "cpu.max"];
 
 /// Each mounted tree once.
 pub fn mounts(config: &Config) -> Result<Vec<Mount>> {
@@ -29,11 +27,11 @@ pub fn mounts(config: &Config) -> Result<Vec<Mount>> {
 }
 
 /// The NodeManager loses the last controller that it reads, so `pids` is needed even if unused.
-pub fn v2_controllers(config: &Config, top: &Cgroup) -> Result<Vec<&'static str>> {
+pub fn controllers_to_enable(config: &Config, top: &Cgroup) -> Result<Vec<&'static str>> {
     let optional = ["cpuset", "io"].into_iter().filter(|_| config.resources.module_enabled);
-    let offered = top.read("cgroup.controllers")?;
+    let offered = top.optional_controllers()?;
     let wanted = ["cpu", "memory", "pids"].into_iter().chain(optional);
-    Ok(wanted.filter(|name| offered.split(' ').any(|offered| offered == *name)).collect())
+    Ok(wanted.filter(|name| offered.iter().any(|offered| offered == name)).collect())
 }
 
 pub fn run(config: &Config, user: &str, link_dir: &Path) -> Result<()> {
@@ -51,7 +49,7 @@ pub fn run(config: &Config, user: &str, link_dir: &Path) -> Result<()> {
     ]);
     for mount in &mounts {
         let top = &mount.0;
-        if top.version == Version::V2 {
+        if mount.needs_devices_link() {
             make_link(link_dir, &top.dir.path)?;
             properties.extend([
                 ("mount-path", link_dir.display().to_string()),
@@ -60,9 +58,7 @@ pub fn run(config: &Config, user: &str, link_dir: &Path) -> Result<()> {
             ]);
         }
         let hierarchy = mount.hierarchy_or_make(&config.cgroups)?.0;
-        if top.version == Version::V2 {
-            enable_controllers(config, top)?;
-        }
+        enable_controllers(config, top)?;
         delegate(&hierarchy, account.uid, group)?;
         eprintln!("{}", one_line(format_args!("Delegated {} to {user}.", hierarchy.dir.path.display())));
     }
@@ -77,7 +73,7 @@ pub fn run(config: &Config, user: &str, link_dir: &Path) -> Result<()> {
 }
 
 fn enable_controllers(config: &Config, top: &Cgroup) -> Result<()> {
-    let controllers = v2_controllers(config, top)?;
+    let controllers = controllers_to_enable(config, top)?;
     let enable = |cgroup: &Cgroup| {
         controllers
             .iter()
@@ -103,9 +99,10 @@ fn delegate(hierarchy: &Cgroup, user: Uid, group: Gid) -> Result<()> {
     for file in
         dir.entries()?.into_iter().filter(|entry| entry.is_dir == Some(false) && entry.name != EVENT_CONTROL)
     {
-        match hierarchy.version == Version::V1 || V2_DELEGATED.iter().any(|name| file.name == *name) {
-            true => dir.set_owner(&file.name, user, group)?,
-            false => dir.set_owner(&file.name, 0.into(), 0.into())?,
+        if hierarchy.is_delegated(&file.name.to_string_lossy()) {
+            dir.set_owner(&file.name, user, group)?;
+        } else {
+            dir.set_owner(&file.name, 0.into(), 0.into())?;
         }
         let (path, mode) = (dir.path.join(&file.name), dir.stat_entry(&file.name)?.st_mode & 0o755);
         fs::set_permissions(&path, Permissions::from_mode(mode))

@@ -1,7 +1,7 @@
 //! The properties of a `yarn-site.xml`.
 
-use container_executor::error::{Context, Result};
-use container_executor::files;
+use container_executor::model::error::{Context, Result};
+use container_executor::os::files;
 use nix::fcntl::OFlag;
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};

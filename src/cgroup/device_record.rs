@@ -1,8 +1,11 @@
 //! Adds a device policy to a cgroup, and keeps the record of it that makes calls add up.
+//!
+//! The record is no proof of what the kernel enforces, since others can reset a cgroup's rules.
+//! Every call therefore gives the kernel the whole policy again.
 
-use super::{Cgroup, Version, device_filter, device_list};
-use crate::devices::Policy;
-use crate::error::{Context, Result};
+use super::Cgroup;
+use crate::model::devices::Policy;
+use crate::model::error::{Context, Result};
 use std::ffi::CStr;
 
 const RECORD: &CStr = c"trusted.container-executor.devices";
@@ -28,7 +31,7 @@ impl Earlier {
 
     /// For a call that failed before the kernel took any of it, so that it does not burden the next.
     pub fn restore(&self, cgroup: &Cgroup) {
-        cgroup.set_record(RECORD, self.record().as_deref()).unwrap_or_else(crate::report::warn);
+        cgroup.set_record(RECORD, self.record().as_deref()).unwrap_or_else(crate::os::report::warn);
     }
 }
 
@@ -59,24 +62,21 @@ impl Cgroup {
     /// From its return on, the kernel refuses all that `added` and earlier calls refuse.
     pub fn restrict_devices(&self, added: Policy) -> Result<()> {
         let restrict = || {
-            let _lock = self.lock(self.pick("devices.deny", "cgroup.kill"))?;
+            let _lock = self.lock(self.interface.layout().device_lock)?;
             self.require(super::Controller::Devices)?;
             let earlier = self.earlier_devices()?;
             let policy = match &earlier {
                 Earlier::Nothing => added,
                 Earlier::Interrupted(policy) | Earlier::InForce(policy) => added.merge(policy),
             };
-            if policy.is_empty() || matches!(&earlier, Earlier::InForce(in_force) if *in_force == policy) {
+            if policy.is_empty() {
                 return Ok(());
             }
             policy.check_size()?;
 
             let mut record = record(PENDING, &policy);
             self.set_record(RECORD, Some(&record))?;
-            match self.version {
-                Version::V1 => device_list::enforce(self, &policy, &earlier)?,
-                Version::V2 => device_filter::enforce(self, &policy, &earlier)?,
-            }
+            self.interface.enforce_devices(self, &policy, &earlier)?;
             record[1] = IN_FORCE;
             self.set_record(RECORD, Some(&record))
         };

@@ -1,10 +1,10 @@
 //! Finds where a controller is mounted, and YARN's hierarchy in it.
 
-use super::{Cgroup, Version};
+use super::Cgroup;
 use crate::config::Cgroups;
-use crate::error::{Context, Result};
-use crate::files::walk;
-use crate::names::Component;
+use crate::model::error::{Context, Result};
+use crate::model::names::Component;
+use crate::os::files::walk;
 use std::path::Path;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -22,34 +22,17 @@ impl Controller {
     pub const ALL: [Self; 7] =
         [Self::Devices, Self::Memory, Self::Cpu, Self::CpuAccounting, Self::Cpuset, Self::Pids, Self::Io];
 
-    /// Its name on v1, and for each version a file that every cgroup with this controller has.
-    fn facts(self) -> [&'static str; 3] {
-        match self {
-            Self::Devices => ["devices", "devices.list", "cgroup.procs"],
-            Self::Memory => ["memory", "memory.limit_in_bytes", "memory.max"],
-            Self::Cpu => ["cpu", "cpu.shares", "cpu.weight"],
-            Self::CpuAccounting => ["cpuacct", "cpuacct.usage", "cpu.stat"],
-            Self::Cpuset => ["cpuset", "cpuset.cpus", "cpuset.cpus"],
-            Self::Pids => ["pids", "pids.max", "pids.max"],
-            Self::Io => ["blkio", "blkio.throttle.read_bps_device", "io.max"],
-        }
-    }
-
+    /// As on v1, where it is also the name of its mount point.
     pub fn name(self) -> &'static str {
-        self.facts()[0]
-    }
-
-    /// `None` for what every v2 cgroup has without being enabled.
-    fn v2_name(self) -> Option<&'static str> {
         match self {
-            Self::Devices | Self::CpuAccounting => None,
-            Self::Io => Some("io"),
-            _ => Some(self.name()),
+            Self::Devices => "devices",
+            Self::Memory => "memory",
+            Self::Cpu => "cpu",
+            Self::CpuAccounting => "cpuacct",
+            Self::Cpuset => "cpuset",
+            Self::Pids => "pids",
+            Self::Io => "blkio",
         }
-    }
-
-    pub(super) fn marker(self, version: Version) -> &'static str {
-        self.facts()[if version == Version::V1 { 1 } else { 2 }]
     }
 }
 
@@ -72,9 +55,10 @@ impl Mount {
         }
         for path in [&*config.root, &config.root.join(Controller::Devices.name())] {
             if let Some(dir) = open(path)?
-                && Version::of(&dir)? == Some(Version::V2)
+                && let Some(top) = Cgroup::if_cgroup(dir)?
+                && top.interface.layout().is_unified
             {
-                return Cgroup::new(dir).map(Self).map(Some);
+                return Ok(Some(Self(top)));
             }
         }
         Ok(None)
@@ -86,6 +70,11 @@ impl Mount {
             error!("no {name} cgroup controller: {root}/{name} does not exist, and {root} is not cgroup v2")
         };
         Self::find(config, controller)?.ok_or_else(missing)
+    }
+
+    /// Hadoop's device plugins look for a directory named `devices`, which a tree with all controllers lacks.
+    pub fn needs_devices_link(&self) -> bool {
+        self.0.interface.layout().is_unified
     }
 
     pub fn hierarchy(&self, config: &Cgroups) -> Result<Hierarchy> {
@@ -116,27 +105,33 @@ impl Cgroup {
     pub fn child_or_make(&self, name: &Component) -> Result<(Self, bool)> {
         let made = self.dir.make_dir(name, 0o755)?;
         let child = self.child(name)?;
-        // A v1 cpuset takes no process until it has processors and memory nodes.
-        if self.version == Version::V1 && self.has(Controller::Cpuset)? {
-            for file in ["cpuset.cpus", "cpuset.mems"] {
-                if child.read(file)?.is_empty() {
-                    child.write(file, self.read(file)?)?;
-                }
-            }
-        }
+        self.interface.prepare_child(self, &child)?;
         Ok((child, made))
     }
 
-    /// Makes sure that the controller's files exist. On v2 the parent has to enable it.
+    /// Makes sure that the controller's files exist.
     pub(crate) fn require(&self, controller: Controller) -> Result<()> {
-        if !self.has(controller)? {
-            let enable = controller.v2_name().filter(|_| self.version == Version::V2);
-            let enabled = enable.map(|name| self.write("../cgroup.subtree_control", format_args!("+{name}")));
-            enabled.unwrap_or_else(|| Err(error!("it is not mounted there"))).context(|| {
-                let (path, name) = (self.dir.path.display(), controller.name());
-                format!("{path} lacks the {name} controller (ce-admin setup-cgroups enables it)")
-            })?;
+        if self.has(controller)? {
+            return Ok(());
         }
-        Ok(())
+        self.interface.enable(self, controller).context(|| {
+            let (path, name) = (self.dir.path.display(), controller.name());
+            format!("{path} lacks the {name} controller (ce-admin setup-cgroups enables it)")
+        })
+    }
+
+    /// The controllers that have to be switched on for its children to have them, and can be.
+    pub fn optional_controllers(&self) -> Result<Vec<String>> {
+        self.interface.optional_controllers(self)
+    }
+
+    /// Whether its owner can move a process between any two cgroups below it, whoever's the process is.
+    pub(crate) fn lets_owner_move_any_process(&self) -> bool {
+        self.interface.layout().is_unified
+    }
+
+    /// Whether the agent is to own this file, if the cgroup is its hierarchy.
+    pub fn is_delegated(&self, file: &str) -> bool {
+        self.interface.is_delegated(file)
     }
 }

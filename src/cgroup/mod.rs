@@ -1,21 +1,26 @@
-//! Containers' cgroups. The files and system calls that differ between v1 and v2 stay below here.
+//! Containers' cgroups. What differs between v1 and v2 is behind [`interface::Interface`].
 
-mod device_filter;
-mod device_list;
 mod device_record;
 mod hierarchy;
-pub mod limits;
+mod interface;
+mod limits;
 mod memory_record;
-pub(crate) mod mount;
-pub mod usage;
+pub mod mount_table;
+mod set;
+mod usage;
+mod v1;
+mod v2;
 
 pub use hierarchy::{Controller, Hierarchy, Mount};
-pub use memory_record::Grant;
+pub(crate) use interface::OomWatch;
+pub(crate) use limits::Changes;
+pub(crate) use set::CgroupSet;
 
-use crate::error::{Context, Result};
-use crate::files::Dir;
-use crate::names::Component;
-use crate::sys::xattr;
+use crate::model::error::{Context, Result};
+use crate::model::names::Component;
+use crate::os::files::Dir;
+use crate::os::sys::xattr;
+use interface::Interface;
 use nix::errno::Errno;
 use nix::fcntl::{OFlag, openat};
 use nix::sys::stat::{FileStat, Mode};
@@ -31,53 +36,53 @@ const LOCK_IN_RUN: &str = "container-executor.lock";
 /// Runtimes nest a level or two below a container's cgroup.
 const MAX_NESTING: usize = 32;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Version {
-    V1,
-    V2,
-}
-
-impl Version {
-    /// `None` if the file is not on a cgroup file system.
-    pub fn of(file: impl AsFd) -> Result<Option<Self>> {
-        Ok(match fstatfs(file).context(|| "cannot tell the file system's type")?.filesystem_type() {
-            CGROUP_SUPER_MAGIC => Some(Self::V1),
-            CGROUP2_SUPER_MAGIC => Some(Self::V2),
-            _ => None,
-        })
-    }
-}
-
 /// An open directory that is known to be a cgroup.
 pub struct Cgroup {
     pub dir: Dir,
-    pub version: Version,
+    interface: &'static dyn Interface,
     /// As it was when it was opened.
     pub stat: FileStat,
 }
 
 impl Cgroup {
     pub fn new(dir: Dir) -> Result<Self> {
-        let version = Version::of(&dir)?.ok_or_else(|| error!("{} is not a cgroup", dir.path.display()))?;
-        Ok(Self { stat: dir.stat()?, dir, version })
+        let path = dir.path.clone();
+        Self::if_cgroup(dir)?.ok_or_else(|| error!("{} is not a cgroup", path.display()))
+    }
+
+    /// `None` if the directory is not on a cgroup file system.
+    pub fn if_cgroup(dir: Dir) -> Result<Option<Self>> {
+        let kind = fstatfs(&dir).context(|| "cannot tell the file system's type")?.filesystem_type();
+        let interface: &dyn Interface = match kind {
+            CGROUP_SUPER_MAGIC => &v1::V1,
+            CGROUP2_SUPER_MAGIC => &v2::V2,
+            _ => return Ok(None),
+        };
+        Ok(Some(Self { stat: dir.stat()?, dir, interface }))
     }
 
     pub fn child(&self, name: impl AsRef<std::path::Path>) -> Result<Self> {
         let dir = self.dir.child(name)?;
         let stat = dir.stat()?;
         ensure!(stat.st_dev == self.stat.st_dev, "{} is a mount point, not a cgroup", dir.path.display());
-        Ok(Self { dir, version: self.version, stat })
-    }
-
-    pub(crate) fn pick<T>(&self, v1: T, v2: T) -> T {
-        if self.version == Version::V1 { v1 } else { v2 }
+        Ok(Self { dir, interface: self.interface, stat })
     }
 
     pub fn has(&self, controller: Controller) -> Result<bool> {
-        self.dir.has(controller.marker(self.version))
+        self.dir.has(self.interface.marker(controller))
     }
 
-    pub(crate) fn open(&self, file: &str, flags: OFlag) -> Result<File> {
+    /// A directory without subdirectories has two links, which saves listing dozens of files.
+    pub fn has_children(&self) -> Result<bool> {
+        Ok(self.dir.stat()?.st_nlink > 2)
+    }
+
+    /// False once it has been removed.
+    pub fn exists(&self) -> Result<bool> {
+        self.dir.has("cgroup.procs")
+    }
+
+    fn open(&self, file: &str, flags: OFlag) -> Result<File> {
         let fd = openat(&self.dir, file, flags | OFlag::O_NOFOLLOW | OFlag::O_CLOEXEC, Mode::empty());
         Ok(fd.context(|| format!("cannot open {}/{file}", self.dir.path.display()))?.into())
     }
@@ -97,11 +102,7 @@ impl Cgroup {
     }
 
     /// The kernel takes one value per write.
-    pub(crate) fn write_each(
-        &self,
-        file: &str,
-        values: impl IntoIterator<Item: std::fmt::Display>,
-    ) -> Result<()> {
+    fn write_each(&self, file: &str, values: impl IntoIterator<Item: std::fmt::Display>) -> Result<()> {
         let mut open = self.open(file, OFlag::O_WRONLY)?;
         let mut line = Vec::new();
         values.into_iter().try_for_each(|value| {
@@ -126,13 +127,13 @@ impl Cgroup {
 
     /// Serialises callers until the result is dropped. It locks a file that a job cannot open, since
     /// a job could hold a lock on the directory for ever.
-    fn lock(&self, private_file: &str) -> Result<nix::fcntl::Flock<File>> {
+    fn lock(&self, private_file: &str) -> Result<File> {
         let file = self.open(private_file, OFlag::O_WRONLY).if_exists()?;
         let shared_file =
             || Dir::open("/run".as_ref())?.open_file(LOCK_IN_RUN, OFlag::O_WRONLY | OFlag::O_CREAT, 0o600);
         let file = file.map_or_else(shared_file, Ok)?;
-        let locked = nix::fcntl::Flock::lock(file, nix::fcntl::FlockArg::LockExclusive);
-        locked.map_err(|(_, errno)| errno).context(|| format!("cannot lock {}", self.dir.path.display()))
+        file.lock().context(|| format!("cannot lock {}", self.dir.path.display()))?;
+        Ok(file)
     }
 
     /// Visits the cgroups below this one and then this one, passing over any that ends meanwhile.
@@ -142,8 +143,7 @@ impl Cgroup {
         visit: &mut impl FnMut(&Self, &[Component]) -> Result<()>,
     ) -> Result<()> {
         let mut children = Vec::new();
-        // A directory without subdirectories has two links, which saves listing dozens of files.
-        if self.dir.stat()?.st_nlink > 2 && depth < MAX_NESTING {
+        if self.has_children()? && depth < MAX_NESTING {
             let dirs = self.dir.entries()?.into_iter().filter(|entry| entry.is_dir == Some(true));
             children.extend(dirs.filter_map(|entry| Component::parse(entry.name.to_str()?).ok()));
         }

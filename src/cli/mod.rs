@@ -1,103 +1,101 @@
 //! Arguments to a [`Request`]. Parsing touches nothing outside the arguments and the config.
 
-pub mod help;
+pub mod grammar;
 mod modules;
 mod run_as;
+#[cfg(test)]
+mod tests;
 
-pub use modules::ModuleCall;
-pub use run_as::{Action, RunAs};
-
-use crate::cgroup::mount;
-use crate::config::Config;
-use crate::error::{Context, Exit, Result};
-use crate::names::HierarchyName;
-use crate::traffic::Purpose;
-use crate::{devices, resources, runtime};
+use crate::config::{Config, feature_is_off};
+use crate::model::error::{Context, Error, Exit, Result};
+use crate::model::names::{AbsolutePath, HierarchyName, number};
+use crate::model::request::{CgroupMount, DockerCall, Request, TrafficCommand};
+use clap::ArgMatches;
 use std::ffi::{OsStr, OsString};
 use std::path::PathBuf;
 
-#[derive(Debug, PartialEq)]
-pub enum Request {
-    CheckSetup,
-    Devices(ModuleCall<devices::Request>),
-    Resources(ModuleCall<resources::Request>),
-    MountCgroups(HierarchyName, Vec<mount::Request>),
-    Traffic(Purpose, PathBuf),
-    RunAs(RunAs),
-    Runtime(runtime::Request),
+/// Any other mount option could name a program for the kernel to run as root.
+const CONTROLLERS: &str = "blkio cpu cpuacct cpuset debug devices freezer hugetlb memory misc net_cls net_prio perf_event pids rdma";
+
+/// The help or version text, if that is what the arguments ask for. It needs no config.
+pub fn help(arguments: &[OsString]) -> Option<String> {
+    let asks = |argument: &OsString| ["--help", "-h", "--version", "-V"].iter().any(|flag| argument == flag);
+    if !arguments.iter().any(asks) {
+        return None;
+    }
+    let outcome = grammar::command().try_get_matches_from(arguments).err()?;
+    (!outcome.use_stderr()).then(|| outcome.to_string())
 }
 
 /// `arguments` leaves out the program's name.
 pub fn parse(arguments: &[OsString], config: &Config) -> Result<Request> {
-    let (first, rest) = arguments.split_first().ok_or_else(|| usage("no command was given"))?;
-    let traffic = |purpose| {
-        require_feature(config.features.traffic_control, "traffic control", "feature.tc.enabled")?;
-        exactly(first, rest).map(|[file]| Request::Traffic(purpose, file.into()))
-    };
-    match text(first)? {
-        "--checksetup" => Ok(Request::CheckSetup),
-        "--dry-run" => modules::parse(rest, true),
-        "--tc-modify-state" => traffic(Purpose::Modify),
-        "--tc-read-state" => traffic(Purpose::ReadState),
-        "--tc-read-stats" => traffic(Purpose::ReadStats),
-        "--mount-cgroups" => {
-            require_feature(config.features.mount_cgroups, "mount cgroup", "feature.mount-cgroup.enabled")?;
-            let [hierarchy, pairs @ ..] = rest else { return Err(wrong_count(first)) };
-            let pairs =
-                pairs.iter().map(|pair| mount::Request::parse(text(pair)?)).collect::<Result<Vec<_>>>()?;
-            let hierarchy = HierarchyName::parse(text(hierarchy)?).exit(Exit::INVALID_COMMAND)?;
-            if pairs.is_empty() {
-                Err(wrong_count(first))
-            } else {
-                Ok(Request::MountCgroups(hierarchy, pairs))
-            }
-        }
-        option if option.starts_with("--module-") => modules::parse(arguments, false),
-        option if option.starts_with('-') => parse_runtime(option, rest, config).map(Request::Runtime),
-        _ => run_as::parse(arguments, config).map(Request::RunAs),
+    let first = text(arguments.first().ok_or_else(|| usage("no command was given"))?)?;
+    if !first.starts_with('-') {
+        return run_as::parse(arguments, config).map(Request::RunAs);
     }
+    // The protocol reports a feature that is off before any mistake in its arguments.
+    require_feature_of(first, config)?;
+    let matches = grammar::command().try_get_matches_from(arguments).map_err(|error| {
+        let message = error.to_string();
+        let cause = message.trim_prefix("error: ").split("\n\n").next().unwrap_or_default();
+        usage(cause.split_whitespace().collect::<Vec<_>>().join(" "))
+    })?;
+    request(&matches, false)
 }
 
-fn parse_runtime(option: &str, rest: &[OsString], config: &Config) -> Result<runtime::Request> {
-    use runtime::Request::*;
-    let file = || exactly(option.as_ref(), rest).map(|[file]| PathBuf::from(file));
-    match option {
-        "--exec-container" => {
-            require_feature(config.features.terminal, "terminal", "feature.terminal.enabled")?;
-            file().map(Shell)
+fn request(matches: &ArgMatches, is_dry_run: bool) -> Result<Request> {
+    let (command, matches) = matches.subcommand().ok_or_else(|| usage("no command was given"))?;
+    let operand = |name| matches.get_one::<OsString>(name).map(OsString::as_os_str);
+    let word = |name| text(operand(name).unwrap_or_default()).map(str::to_owned);
+    let file = || PathBuf::from(operand("FILE").unwrap_or_default());
+    Ok(match command {
+        "--checksetup" => Request::CheckSetup,
+        "--dry-run" => request(matches, true)?,
+        "--mount-cgroups" => {
+            let pairs = matches.get_many::<OsString>("CONTROLLERS=DIR").unwrap_or_default();
+            let mounts = pairs.map(|pair| cgroup_mount(text(pair)?)).collect::<Result<_>>()?;
+            Request::MountCgroups(
+                HierarchyName::parse(&word("HIERARCHY")?).exit(Exit::INVALID_COMMAND)?,
+                mounts,
+            )
         }
-        "--run-docker" => require_docker(config).and_then(|()| file()).map(RunDocker),
+        "--tc-modify-state" => Request::Traffic(TrafficCommand::Modify, file()),
+        "--tc-read-state" => Request::Traffic(TrafficCommand::ReadState, file()),
+        "--tc-read-stats" => Request::Traffic(TrafficCommand::ReadStats, file()),
+        "--exec-container" => Request::Shell(file()),
+        "--run-docker" => Request::Docker(DockerCall::Run(file())),
         "--inspect-docker-container" => {
-            require_docker(config)?;
-            let [format, id] = exactly(option.as_ref(), rest)?;
-            Ok(InspectDocker { format: text(format)?.to_owned(), id: text(id)?.to_owned() })
+            Request::Docker(DockerCall::Inspect { format: word("--format=FORMAT")?, id: word("ID")? })
         }
         "--remove-docker-container" => {
-            require_docker(config)?;
-            let ([_, id] | [id]) = rest else { return Err(wrong_count(option.as_ref())) };
-            let hierarchy = (rest.len() == 2).then(|| text(&rest[0]).map(str::to_owned)).transpose()?;
-            Ok(RemoveDocker { hierarchy, id: text(id)?.to_owned() })
+            let hierarchy = operand("HIERARCHY").map(|_| word("HIERARCHY")).transpose()?;
+            Request::Docker(DockerCall::Remove { hierarchy, id: word("ID")? })
         }
-        "--run-runc-container" => require_runc(config).and_then(|()| file()).map(RunRunc),
+        "--run-runc-container" => Request::RunRunc(file()),
         "--reap-runc-layer-mounts" => {
-            require_runc(config)?;
-            let [count] = exactly(option.as_ref(), rest)?;
-            crate::names::number(text(count)?, 0..=u32::MAX).map(ReapLayers).exit(Exit::INVALID_COMMAND)
+            Request::ReapLayers(number(&word("N")?, 0..=u32::MAX).exit(Exit::INVALID_COMMAND)?)
         }
-        _ => Err(usage(format_args!("{option:?} is not a command"))),
+        module => modules::request(module, matches, is_dry_run)?,
+    })
+}
+
+/// `cpu,cpuacct=/sys/fs/cgroup/cpu`
+fn cgroup_mount(text: &str) -> Result<CgroupMount> {
+    let (controllers, dir) =
+        text.split_once('=').ok_or_else(|| error!("{text:?} is not CONTROLLERS=DIRECTORY"))?;
+    if let Some(unknown) =
+        controllers.split(',').find(|name| !CONTROLLERS.split(' ').any(|known| known == *name))
+    {
+        return Err(error!("{unknown:?} is not a cgroup controller").exit(Exit::INVALID_COMMAND));
     }
+    Ok(CgroupMount {
+        controllers: controllers.to_owned(),
+        dir: AbsolutePath::parse(dir).exit(Exit::INVALID_COMMAND)?,
+    })
 }
 
-fn usage(problem: impl std::fmt::Display) -> crate::error::Error {
+fn usage(problem: impl std::fmt::Display) -> Error {
     error!("{problem} (see --help)").exit(Exit::USAGE)
-}
-
-fn wrong_count(command: &OsStr) -> crate::error::Error {
-    usage(format_args!("wrong number of arguments for {}", command.display()))
-}
-
-fn exactly<'a, const N: usize>(command: &OsStr, arguments: &'a [OsString]) -> Result<&'a [OsString; N]> {
-    arguments.try_into().map_err(|_| wrong_count(command))
 }
 
 /// Paths may be any bytes; all else must be text.
@@ -105,24 +103,26 @@ fn text(argument: &OsStr) -> Result<&str> {
     argument.to_str().ok_or_else(|| usage(format_args!("the argument {argument:?} is not UTF-8")))
 }
 
-fn require_feature(is_on: bool, name: &str, key: &str) -> Result<()> {
-    let off = || error!("Feature disabled: {name} (see {key} in the config)").exit(Exit::FEATURE_OFF);
-    is_on.then_some(()).ok_or_else(off)
-}
-
-fn require_runtime(is_built: bool, is_on: bool, name: &str) -> Result<()> {
-    if !is_built {
-        return Err(
-            error!("Feature disabled: {name} (this executor was built without it)").exit(Exit::FEATURE_OFF)
-        );
+fn require_feature_of(command: &str, config: &Config) -> Result<()> {
+    let features = &config.features;
+    match command {
+        "--mount-cgroups" => {
+            require_feature(features.mount_cgroups, "mount cgroup", "feature.mount-cgroup.enabled")
+        }
+        "--tc-modify-state" | "--tc-read-state" | "--tc-read-stats" => require_traffic_control(config),
+        "--exec-container" => require_feature(features.terminal, "terminal", "feature.terminal.enabled"),
+        "--run-docker" | "--inspect-docker-container" | "--remove-docker-container" => {
+            config.require_docker().map(drop)
+        }
+        "--run-runc-container" | "--reap-runc-layer-mounts" => config.require_runc().map(drop),
+        _ => Ok(()),
     }
-    require_feature(is_on, name, &format!("module.enabled under [{name}]"))
 }
 
-pub(crate) fn require_docker(config: &Config) -> Result<()> {
-    require_runtime(cfg!(feature = "docker"), config.docker.is_some(), "docker")
+fn require_traffic_control(config: &Config) -> Result<()> {
+    require_feature(config.features.traffic_control, "traffic control", "feature.tc.enabled")
 }
 
-fn require_runc(config: &Config) -> Result<()> {
-    require_runtime(cfg!(feature = "runc"), config.runc.is_some(), "runc")
+fn require_feature(is_on: bool, name: &str, key: &str) -> Result<()> {
+    is_on.ok_or_else(|| feature_is_off(name, key))
 }

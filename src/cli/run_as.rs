@@ -1,35 +1,14 @@
 //! The numbered commands: `USER OWNER NUMBER ...`.
 
-use super::{require_docker, require_feature, text, usage};
+use super::{require_feature, require_traffic_control, text, usage};
 use crate::config::Config;
-use crate::container::job::{Job, MAX_DISKS, Placement};
-use crate::container::{delete, launch, localize, sysfs};
-use crate::error::{Context, Error, Exit, Result};
-use crate::names::{AbsolutePath, Component, is_number, number};
-use crate::runtime;
-use nix::unistd::Pid;
+use crate::model::error::{Context, Error, Exit, Result};
+use crate::model::job::{Job, MAX_DISKS, Placement};
+use crate::model::names::{AbsolutePath, Component, is_number, number};
+use crate::model::request::{Action, Delete, Localize, RunAs, SyncSysfs};
 use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
-
-#[derive(Debug, PartialEq)]
-pub struct RunAs {
-    pub user: String,
-    pub owner: Component,
-    pub number: u8,
-    pub action: Action,
-}
-
-#[derive(Debug, PartialEq)]
-pub enum Action {
-    Localize(localize::Request),
-    Launch(launch::Request),
-    Signal { group: Pid, signal: i32 },
-    Delete(delete::Request),
-    LaunchDocker(runtime::DockerLaunch),
-    List(PathBuf),
-    SyncSysfs(sysfs::Request),
-}
 
 pub(super) fn parse(arguments: &[OsString], config: &Config) -> Result<RunAs> {
     let [user, owner, command, rest @ ..] = arguments else {
@@ -41,34 +20,36 @@ pub(super) fn parse(arguments: &[OsString], config: &Config) -> Result<RunAs> {
         (0, [application, container, tokens, local_dirs, log_dirs, command @ ..]) if !command.is_empty() => {
             check_localizer_id(text(container)?)?;
             let placement = placement(&owner, [application, container, local_dirs, log_dirs])?;
-            Action::Localize(localize::Request {
-                placement,
-                tokens: tokens.into(),
-                command: command.to_vec(),
-            })
+            Action::Localize(Localize { placement, tokens: tokens.into(), command: command.to_vec() })
         }
         (1, _) => {
-            let (job, resources, traffic_file) = job(&owner, rest, config)?;
-            Action::Launch(launch::Request { job, cgroups: cgroups(resources)?, traffic_file })
+            let (job, rest) = job(&owner, rest)?;
+            let [resources, rest @ ..] = rest else { return Err(wrong_count()) };
+            Action::Launch { job: with_traffic_file(job, rest, config)?, cgroups: cgroups(resources)? }
         }
         (2, [pid, signal]) => self::signal(text(pid)?, text(signal)?)?,
         (3, []) => return Err(error!("no path to delete was given").exit(Exit::NO_PATH)),
         (3, [path, bases @ ..]) => Action::Delete(deletion(path.as_ref(), bases)),
         (4, _) => {
-            require_docker(config)?;
-            let (job, command_file, traffic_file) = job(&owner, rest, config)?;
-            Action::LaunchDocker(runtime::DockerLaunch {
-                job,
+            config.require_docker()?;
+            let (job, rest) = job(&owner, rest)?;
+            let (command_file, rest) = match rest {
+                // Hadoop 2.10 also lists the cgroups, which the command file names as its cgroup-parent.
+                [file, resources, rest @ ..] if resources.as_bytes().starts_with(b"cgroups=") => (file, rest),
+                [file, rest @ ..] => (file, rest),
+                [] => return Err(wrong_count()),
+            };
+            Action::LaunchDocker {
+                job: with_traffic_file(job, rest, config)?,
                 command_file: command_file.into(),
-                traffic_file,
-            })
+            }
         }
         (5, [path]) => Action::List(path.into()),
         (6, _) => {
             require_feature(config.features.sysfs, "yarn sysfs", "feature.yarn.sysfs.enabled")?;
             let [application, local_dirs] = rest else { return Err(wrong_count()) };
             let (application, local_dirs) = (component(application)?, directories(local_dirs)?);
-            Action::SyncSysfs(sysfs::Request { owner: owner.clone(), application, local_dirs })
+            Action::SyncSysfs(SyncSysfs { owner: owner.clone(), application, local_dirs })
         }
         _ => return Err(wrong_count()),
     };
@@ -117,15 +98,11 @@ fn check_localizer_id(id: &str) -> Result<()> {
     let numbers = id.strip_prefix("container_").map(|rest| rest.strip_prefix('e').unwrap_or(rest).split('_'));
     let is_id = numbers
         .is_some_and(|numbers| matches!(numbers.clone().count(), 4 | 5) && numbers.clone().all(is_number));
-    is_id.then_some(()).ok_or_else(|| error!("{id:?} is not a container id").exit(Exit::CONTAINER_ID))
+    is_id.ok_or_else(|| error!("{id:?} is not a container id").exit(Exit::CONTAINER_ID))
 }
 
-/// What both launches share. Returns the job, the argument after it, and the traffic control file.
-fn job<'a>(
-    owner: &Component,
-    arguments: &'a [OsString],
-    config: &Config,
-) -> Result<(Job, &'a OsStr, Option<PathBuf>)> {
+/// What both launches start with. Also returns the arguments after it.
+fn job<'a>(owner: &Component, arguments: &'a [OsString]) -> Result<(Job, &'a [OsString])> {
     let [application, container, work_dir, script, tokens, rest @ ..] = arguments else {
         return Err(wrong_count());
     };
@@ -138,13 +115,7 @@ fn job<'a>(
         [pid_file, ..] if pid_file.as_bytes().starts_with(b"/") => (None, rest),
         _ => return Err(usage("--http, --https or the pid file's absolute path must follow the tokens")),
     };
-    let ([pid_file, local_dirs, log_dirs, last] | [pid_file, local_dirs, log_dirs, last, _]) = rest else {
-        return Err(wrong_count());
-    };
-    let traffic_file = rest.get(4).map(PathBuf::from);
-    if traffic_file.is_some() {
-        require_feature(config.features.traffic_control, "traffic control", "feature.tc.enabled")?;
-    }
+    let [pid_file, local_dirs, log_dirs, rest @ ..] = rest else { return Err(wrong_count()) };
     let job = Job {
         placement: placement(owner, [application, container, local_dirs, log_dirs])?,
         work_dir: absolute(work_dir)?,
@@ -152,8 +123,17 @@ fn job<'a>(
         tokens: tokens.into(),
         stores,
         pid_file: absolute(pid_file)?,
+        traffic_file: None,
     };
-    Ok((job, last, traffic_file))
+    Ok((job, rest))
+}
+
+fn with_traffic_file(job: Job, last_arguments: &[OsString], config: &Config) -> Result<Job> {
+    match last_arguments {
+        [] => Ok(job),
+        [file] => require_traffic_control(config).map(|()| Job { traffic_file: Some(file.into()), ..job }),
+        _ => Err(wrong_count()),
+    }
 }
 
 fn cgroups(resources: &OsStr) -> Result<Vec<PathBuf>> {
@@ -169,21 +149,23 @@ fn signal(pid: &str, signal: &str) -> Result<Action> {
         return Err(usage(format_args!("the pid {pid:?} and the signal {signal:?} must be decimal numbers")));
     }
     Ok(Action::Signal {
-        group: Pid::from_raw(number(pid, 2..=i32::MAX).context(|| "bad pid").exit(Exit::NO_SUCH_GROUP)?),
+        group: number(pid, 2..=i32::MAX).context(|| "bad pid").exit(Exit::NO_SUCH_GROUP)?,
         signal: number(signal, 0..=i32::MAX).context(|| "bad signal").exit(Exit::SIGNAL)?,
     })
 }
 
-fn deletion(path: &Path, bases: &[OsString]) -> delete::Request {
+fn deletion(path: &Path, bases: &[OsString]) -> Delete {
     let bases = bases.iter().map(PathBuf::from);
     if path.as_os_str().is_empty() {
-        delete::Request::Bases(bases.collect())
+        Delete::Bases(bases.collect())
     } else if bases.len() > 0 {
         let below: PathBuf =
             path.components().filter(|step| *step != std::path::Component::RootDir).collect();
-        delete::Request::Paths(bases.map(|base| base.join(&below)).collect())
+        Delete::Paths(bases.map(|base| base.join(&below)).collect())
+    } else if path.is_absolute() {
+        Delete::Paths(vec![path.to_owned()])
     } else {
         // The NodeManager sends bare link names, which mean nothing in its own working directory.
-        delete::Request::Paths(path.is_absolute().then(|| path.to_owned()).into_iter().collect())
+        Delete::Paths(Vec::new())
     }
 }

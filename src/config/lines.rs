@@ -1,12 +1,10 @@
 //! The config's syntax: bytes to numbered lines, each under its section.
 //!
-//! The INI parser gets one line at a time, since a whole-file read hides repeated keys and line
-//! numbers. It gets only the lines that concern us, since a file may have thousands that do not.
+//! An INI parser forgets line numbers, and keeps only the last of a repeated key. So each line's
+//! number is put in front of its key before the parser reads the file, which makes every key unique.
 
 use super::Problem;
 use configparser::ini::{Ini, IniDefault};
-use std::collections::BTreeMap;
-use std::io::BufRead;
 
 const BYTE_ORDER_MARK: char = '\u{feff}';
 /// A file with more is not a config, and listing them all would help nobody.
@@ -17,85 +15,59 @@ pub(super) const MALFORMED: Complaint =
 /// What is wrong, and the remedy.
 type Complaint = (&'static str, &'static str);
 
-pub(super) struct Line<'a> {
+pub(super) struct Line {
     pub number: usize,
-    /// An index into [`Lines::sections`].
-    pub section: usize,
-    pub key: &'a str,
-    content: &'a str,
+    pub key: String,
+    /// `None` for a key without `=`.
+    pub value: Option<String>,
 }
 
-pub(super) struct Lines<'a> {
-    /// The first is the top level, whose name is empty.
-    pub sections: Vec<String>,
-    pub by_key_length: BTreeMap<usize, Vec<Line<'a>>>,
-}
-
-pub(super) struct Parser(Ini);
-
-impl Line<'_> {
-    pub fn is_bare_key(&self) -> bool {
-        self.key.len() == self.content.len()
-    }
-}
-
-impl Parser {
-    pub fn new() -> Self {
-        let mut dialect = IniDefault::default();
-        dialect.default_section = String::new();
-        dialect.comment_symbols = vec!['#'];
-        dialect.delimiters = vec!['='];
-        dialect.case_sensitive = true;
-        Self(Ini::new_from_defaults(dialect))
-    }
-
+impl Line {
     /// `None` if it is blank. Nothing but commas is blank too: an empty list would lift the built-in bans.
-    pub fn value(&mut self, line: &Line) -> Option<String> {
-        let value = self.0.read(line.content.to_owned()).ok()?.into_values().flatten().next()?.1?;
-        value.contains(|c: char| c != ',' && !c.is_whitespace()).then_some(value)
+    pub fn text(&self) -> Option<&str> {
+        self.value.as_deref().filter(|value| value.contains(|c: char| c != ',' && !c.is_whitespace()))
     }
+}
 
-    fn header(&mut self, content: &str) -> Option<String> {
-        let name = self.0.read(content.to_owned()).ok()?.into_keys().next()?;
-        // The parser lets text follow the header, where a setting would be lost.
-        (content.ends_with(']') && !name.is_empty() && !name.contains(['[', ']'])).then_some(name)
+/// Each section's name and lines, in the file's order. The top level's name is empty.
+pub(super) fn read(text: &[u8], problems: &mut Vec<Problem>) -> Vec<(String, Vec<Line>)> {
+    let mut dialect = IniDefault::default();
+    dialect.default_section = String::new();
+    dialect.comment_symbols = vec!['#'];
+    dialect.delimiters = vec!['='];
+    dialect.case_sensitive = true;
+    let parsed = Ini::new_from_defaults(dialect).read(with_line_numbers(text, problems));
+
+    let mut sections = Vec::new();
+    for (name, entries) in parsed.expect("malformed lines were left out") {
+        let lines = entries.into_iter().map(|(numbered_key, value)| {
+            let (number, key) = numbered_key.split_once(' ').expect("each key has a number");
+            Line { number: number.parse().expect("we wrote it"), key: key.to_owned(), value }
+        });
+        let mut lines: Vec<_> = lines.collect();
+        lines.sort_by_key(|line| line.number);
+        sections.push((name, lines));
     }
+    sections.sort_by_key(|(_, lines)| lines.first().map(|line| line.number));
+    sections
+}
 
-    pub fn split<'a>(&mut self, text: &'a [u8], problems: &mut Vec<Problem>) -> Lines<'a> {
-        let mut all = Lines { sections: vec![String::new()], by_key_length: BTreeMap::new() };
-        for (line, number) in lines(text).zip(1..) {
-            let added = content(line).and_then(|content| {
-                let key = content.split_once('=').map_or(content, |(key, _)| key.trim_end());
-                match content.chars().next() {
-                    None => {}
-                    Some('=') => return Err(MALFORMED),
-                    Some('[') => all.sections.push(self.header(content).ok_or(MALFORMED)?),
-                    Some(_) => {
-                        let line = Line { number, section: all.sections.len() - 1, key, content };
-                        all.by_key_length.entry(key.len()).or_default().push(line);
-                    }
-                }
-                Ok(())
-            });
-            problems.extend(added.err().map(|(what, remedy)| Problem::new([number], what, remedy)));
-            if problems.len() >= MAX_PROBLEMS {
-                break;
-            }
+/// Leaves out the lines that it reports.
+fn with_line_numbers(text: &[u8], problems: &mut Vec<Problem>) -> String {
+    let mut numbered = String::new();
+    for (line, number) in text.split(|&byte| byte == b'\n').zip(1..) {
+        match content(line) {
+            Ok("") => {}
+            Ok(header) if header.starts_with('[') => numbered += &format!("{header}\n"),
+            Ok(setting) => numbered += &format!("{number} {setting}\n"),
+            Err(_) if problems.len() >= MAX_PROBLEMS => break,
+            Err((what, remedy)) => problems.push(Problem::new([number], what, remedy)),
         }
-        all
     }
+    numbered
 }
 
-fn lines(mut text: &[u8]) -> impl Iterator<Item = &[u8]> {
-    std::iter::from_fn(move || {
-        let line = text;
-        // Unlike `split`, this looks at many bytes at once.
-        let length = text.skip_until(b'\n').ok().filter(|&length| length > 0)?;
-        Some(&line[..length])
-    })
-}
-
-/// The line without its comment and outer space.
+/// The line without its comment, which may hold any bytes, and without outer space.
 fn content(line: &[u8]) -> Result<&str, Complaint> {
     let (content, comment) = line.split_at(line.iter().position(|&byte| byte == b'#').unwrap_or(line.len()));
     let content = str::from_utf8(content).ok().filter(|content| !content.contains('\0'));
@@ -106,6 +78,11 @@ fn content(line: &[u8]) -> Result<&str, Complaint> {
         && comment.split(|&byte| byte == b'\r').skip(1).any(|hidden| hidden.contains(&b'='));
     if content.contains('\r') || hides_a_setting {
         return Err(("a carriage return stands inside the line", "save the file with LF or CRLF line ends"));
+    }
+    // The parser would let text follow a header, where a setting would be lost.
+    let is_header = |name: &str| !name.trim().is_empty() && !name.contains(['[', ']']);
+    if content.starts_with(['=', '[']) && !content.strip_circumfix('[', ']').is_some_and(is_header) {
+        return Err(MALFORMED);
     }
     Ok(content)
 }

@@ -2,16 +2,19 @@
 
 mod lines;
 mod settings;
+#[cfg(test)]
+mod tests;
 pub mod values;
 
 pub use settings::Setting;
 
-use crate::devices::{self, Major, Pattern};
-use crate::error::{Error, Result};
-use crate::names::{AbsolutePath, HierarchyName, number};
-use crate::resources;
+use crate::model::devices::{self, CardKind, Major, Pattern};
+use crate::model::error::{Error, Exit, Result};
+use crate::model::limits;
+use crate::model::names::{AbsolutePath, HierarchyName, number};
 use settings::{SWITCH, Settings, TOP};
 use std::collections::BTreeSet;
+use std::time::Duration;
 use values::{Allowed, account_name, boolean, list, word};
 
 pub const MAX_BYTES: usize = 2 << 20;
@@ -52,7 +55,7 @@ pub struct Features {
     pub terminal: bool,
 }
 
-#[derive(Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Cgroups {
     pub root: AbsolutePath,
     pub hierarchy: HierarchyName,
@@ -77,6 +80,8 @@ pub struct Resources {
     pub pids_max: Option<u64>,
     pub swap_max: Option<u64>,
     pub kill_strays: bool,
+    /// How long what a container leaves running may go on.
+    pub stray_grace: Duration,
 }
 
 /// What Docker and runc have in common.
@@ -175,7 +180,7 @@ impl Config {
                 ["fpga.major-device-number", "fpga.allowed-device-minor-numbers"],
                 "246",
             ),
-            resources: Resources::read(settings),
+            resources: Resources::read(settings)?,
             docker: Docker::read(settings, docker_feature, &docker_binary),
             runc: Runtime::read_runc(settings, runc_feature),
             effective: Vec::new(),
@@ -183,9 +188,38 @@ impl Config {
         })
     }
 
+    /// `None` if that module is off.
+    pub fn cards(&self, kind: CardKind) -> Option<&Cards> {
+        match kind {
+            CardKind::Gpu => self.gpu.as_ref(),
+            CardKind::Fpga => self.fpga.as_ref(),
+        }
+    }
+
+    pub fn require_docker(&self) -> Result<&Docker> {
+        require_runtime(self.docker.as_ref(), cfg!(feature = "docker"), "docker")
+    }
+
+    pub fn require_runc(&self) -> Result<&Runtime> {
+        require_runtime(self.runc.as_ref(), cfg!(feature = "runc"), "runc")
+    }
+
     pub fn has_device_module(&self) -> bool {
         self.devices.is_some() || self.gpu.is_some() || self.fpga.is_some()
     }
+}
+
+fn require_runtime<T>(settings: Option<T>, is_built: bool, name: &str) -> Result<T> {
+    if !is_built {
+        return Err(
+            error!("Feature disabled: {name} (this executor was built without it)").exit(Exit::FEATURE_OFF)
+        );
+    }
+    settings.ok_or_else(|| feature_is_off(name, &format!("module.enabled under [{name}]")))
+}
+
+pub(crate) fn feature_is_off(name: &str, key: &str) -> Error {
+    error!("Feature disabled: {name} (see {key} in the config)").exit(Exit::FEATURE_OFF)
 }
 
 pub(crate) fn module_is_off(section: &str) -> Error {
@@ -229,18 +263,20 @@ impl Cards {
 }
 
 impl Resources {
-    fn read(settings: &mut Settings) -> Self {
+    fn read(settings: &mut Settings) -> Option<Self> {
         settings.enter("resources");
         let switch = settings.get(SWITCH, "", boolean);
-        let kill_strays = settings.get("resources.kill-strays", "true", boolean) == Some(true);
+        let kill_strays = settings.get("resources.kill-strays", "true", boolean)?;
+        let grace = settings.get("resources.stray-grace-seconds", "30", |text| number(text, 0..=86_400))?;
         // The caps are for NodeManagers that never call the module, so only an explicit "false" lifts them.
         settings.switch(switch != Some(false));
-        Self {
+        Some(Self {
             module_enabled: switch == Some(true),
-            pids_max: settings.get("resources.pids-max", "", resources::parse_pids),
-            swap_max: settings.get("resources.swap-max", "", resources::parse_size),
+            pids_max: settings.get("resources.pids-max", "", limits::parse_pids),
+            swap_max: settings.get("resources.swap-max", "", limits::parse_size),
             kill_strays,
-        }
+            stray_grace: Duration::from_secs(grace),
+        })
     }
 }
 

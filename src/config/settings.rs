@@ -3,9 +3,8 @@
 //! A key is known by being asked for, so each is written down once, in `Config::read`.
 
 use super::Problem;
-use super::lines::{Line, Lines, MALFORMED, MAX_PROBLEMS, Parser};
-use crate::error::Result;
-use std::collections::BTreeMap;
+use super::lines::{self, Line, MALFORMED, MAX_PROBLEMS};
+use crate::model::error::Result;
 
 pub(super) const TOP: &str = "";
 pub(super) const SWITCH: &str = "module.enabled";
@@ -21,11 +20,9 @@ pub struct Setting {
     pub value: String,
 }
 
-pub(super) struct Settings<'a> {
-    parser: Parser,
-    sections: Vec<String>,
-    /// The lines that nobody has asked for yet, by the length of their key.
-    unclaimed: BTreeMap<usize, Vec<Line<'a>>>,
+pub(super) struct Settings {
+    /// Each section's lines that nobody has asked for yet.
+    unclaimed: Vec<(String, Vec<Line>)>,
     section: &'static str,
     is_on: bool,
     switched_off: Vec<&'static str>,
@@ -38,20 +35,16 @@ fn place(section: &str) -> String {
     if section == TOP { "above the first section".to_owned() } else { format!("under [{section}]") }
 }
 
-impl<'a> Settings<'a> {
-    pub fn new(text: &'a [u8]) -> Self {
-        let (mut parser, mut problems) = (Parser::new(), Vec::new());
-        let Lines { sections, by_key_length: unclaimed } = parser.split(text, &mut problems);
-        let (switched_off, known, ignored) = (Vec::new(), Vec::with_capacity(48), Vec::new());
+impl Settings {
+    pub fn new(text: &[u8]) -> Self {
+        let mut problems = Vec::new();
         Self {
-            parser,
-            sections,
-            unclaimed,
+            unclaimed: lines::read(text, &mut problems),
             section: TOP,
             is_on: true,
-            switched_off,
-            known,
-            ignored,
+            switched_off: Vec::new(),
+            known: Vec::new(),
+            ignored: Vec::new(),
             problems,
         }
     }
@@ -71,7 +64,9 @@ impl<'a> Settings<'a> {
 
     pub fn switch(&mut self, is_on: bool) {
         self.is_on = is_on;
-        self.switched_off.extend((!is_on).then_some(self.section));
+        if !is_on {
+            self.switched_off.push(self.section);
+        }
     }
 
     pub fn flag(&mut self, key: &'static str) -> bool {
@@ -99,19 +94,19 @@ impl<'a> Settings<'a> {
     /// Gives `agrees` each text of the key, or else the default, to parse and compare with the first.
     /// It is apart from [`Self::get`] so that the program holds it once, not once for each type.
     fn claim(&mut self, key: &'static str, default: &str, agrees: &mut dyn FnMut(&str) -> Result<bool>) {
-        let (section, sections) = (self.section, &self.sections);
-        let candidates = self.unclaimed.get_mut(&key.len()).into_iter();
-        let is_it = |line: &mut Line| line.key == key && sections[line.section] == section;
-        let lines: Vec<_> = candidates.flat_map(|lines| lines.extract_if(.., is_it)).collect();
-        let mut first: Option<(usize, String)> = None;
-        for line in lines {
-            let (number, Some(text)) = (line.number, self.parser.value(&line)) else { continue };
+        let section = self.section;
+        let in_section = self.unclaimed.iter_mut().filter(|(name, _)| name == section);
+        let lines: Vec<_> =
+            in_section.flat_map(|(_, lines)| lines.extract_if(.., |line| line.key == key)).collect();
+        let mut first: Option<(usize, &str)> = None;
+        for line in &lines {
+            let (number, Some(text)) = (line.number, line.text()) else { continue };
             if !self.is_on {
                 self.ignored.push((number, format!("{key} has no effect while [{section}] is switched off")));
                 continue;
             }
             let agreement =
-                if text.contains('=') { Err(error!("the value has a second \"=\"")) } else { agrees(&text) };
+                if text.contains('=') { Err(error!("the value has a second \"=\"")) } else { agrees(text) };
             match (agreement, &first) {
                 (Err(cause), _) => self.refuse([number], format!("{key}: {cause}"), "correct the value"),
                 (Ok(_), None) => first = Some((number, text)),
@@ -126,7 +121,7 @@ impl<'a> Settings<'a> {
         if first.is_none() && !default.is_empty() {
             let _ = agrees(default);
         }
-        let value = first.map_or_else(|| default.to_owned(), |(_, text)| text);
+        let value = first.map_or(default, |(_, text)| text).to_owned();
         self.known.push(Setting { section, key, value });
     }
 
@@ -138,49 +133,39 @@ impl<'a> Settings<'a> {
 
     /// Call last. A line that nobody asked for is harmless unless it looks meant for us.
     pub fn judge_the_rest(&mut self) {
-        let lines = std::mem::take(&mut self.unclaimed);
-        if lines.values().all(Vec::is_empty) {
-            return;
-        }
-        let mut spellings: Vec<_> =
-            self.known.iter().map(|setting| Spelling::of(setting.key)).zip(0..).collect();
-        spellings.sort_by_key(|(spelling, _)| spelling.length);
-        for line in lines.into_values().flatten() {
-            let key = line.key;
-            if line.is_bare_key() && !self.known.iter().any(|setting| setting.key == key) {
-                self.refuse([line.number], MALFORMED.0.to_owned(), MALFORMED.1);
-            } else if let Some(meant) = self.meant_by(&line, &spellings).cloned()
-                && self.parser.value(&line).is_some()
-            {
-                let (here, there) = (place(&self.sections[line.section]), place(meant.section));
-                let what = if meant.key == key {
-                    format!("{key} has no effect {here}")
-                } else {
-                    format!("{key:?} {here} is not a key, but is close to {}", meant.key)
-                };
-                self.refuse([line.number], what, format!("write it as {} {there}, or delete it", meant.key));
-            } else if self.ignored.len() < MAX_IGNORED {
-                self.ignored.push((line.number, [key, " is not used"].concat()));
-            }
+        for (section, lines) in std::mem::take(&mut self.unclaimed) {
+            lines.iter().for_each(|line| self.judge(&section, line));
         }
     }
 
-    /// `spellings` are sorted by length, each with its index in `known`.
-    fn meant_by(&self, line: &Line, spellings: &[(Spelling, usize)]) -> Option<&Setting> {
-        let (section, spelling) = (self.sections[line.section].as_str(), Spelling::of(line.key));
-        let is_near_section =
-            |setting: &Setting| Spelling::of(section).distance(&Spelling::of(setting.section)).is_some();
+    fn judge(&mut self, section: &str, line: &Line) {
+        let key = &line.key;
+        if line.value.is_none() && !self.known.iter().any(|setting| setting.key == key) {
+            self.refuse([line.number], MALFORMED.0.to_owned(), MALFORMED.1);
+        } else if line.text().is_some()
+            && let Some(meant) = self.meant_by(section, key).cloned()
+        {
+            let (here, there) = (place(section), place(meant.section));
+            let what = if meant.key == key {
+                format!("{key} has no effect {here}")
+            } else {
+                format!("{key:?} {here} is not a key, but is close to {}", meant.key)
+            };
+            self.refuse([line.number], what, format!("write it as {} {there}, or delete it", meant.key));
+        } else if self.ignored.len() < MAX_IGNORED {
+            self.ignored.push((line.number, format!("{key} is not used")));
+        }
+    }
+
+    /// The known setting that a misspelt or misplaced key is closest to.
+    fn meant_by(&self, section: &str, key: &str) -> Option<&Setting> {
         let is_known_section = || self.known.iter().any(|setting| setting.section == section);
-        let shorter_than = |length| spellings.partition_point(|(known, _)| known.length < length);
-        let of_like_length = shorter_than(spelling.length.saturating_sub(MAX_EDITS))
-            ..shorter_than(spelling.length + MAX_EDITS + 1);
-        let candidates = spellings[of_like_length].iter().filter(|(known, _)| spelling.could_be_near(known));
-        let near = candidates.filter_map(|(known, index)| {
-            let (distance, setting) = (spelling.distance(known)?, &self.known[*index]);
+        let near = self.known.iter().filter_map(|setting| {
+            let edits = typos(key, setting.key)?;
+            let is_near_section = typos(section, setting.section).is_some();
             // Another program's section may well have a switch or a root of its own.
-            let is_ours =
-                !matches!(setting.key, SWITCH | "root") || is_known_section() || is_near_section(setting);
-            is_ours.then(|| ((distance, !is_near_section(setting)), setting))
+            let is_ours = !matches!(setting.key, SWITCH | "root") || is_near_section || is_known_section();
+            is_ours.then_some(((edits, !is_near_section), setting))
         });
         let (_, meant) = near.min_by_key(|(closeness, _)| *closeness)?;
         let is_moot = meant.section == section && meant.key != SWITCH && self.switched_off.contains(&section);
@@ -188,32 +173,11 @@ impl<'a> Settings<'a> {
     }
 }
 
-struct Spelling<'a> {
-    text: &'a str,
-    length: usize,
-    /// A bit for each character that occurs. An edit changes at most two, which rules most pairs out cheaply.
-    characters: u64,
-}
-
-impl<'a> Spelling<'a> {
-    fn of(text: &'a str) -> Self {
-        // A character's first byte stands for it.
-        let initials = text.bytes().filter(|byte| byte & 0xc0 != 0x80);
-        let (length, characters) = initials
-            .fold((0, 0), |(length, bits), byte| (length + 1, bits | 1 << (byte.to_ascii_lowercase() % 64)));
-        Self { text, length, characters }
+/// The number of edits from a known word, in any letter case, if they are few enough to be a slip.
+fn typos(text: &str, known: &str) -> Option<usize> {
+    let limit = if known.len() < 8 { 1 } else { MAX_EDITS };
+    if text.chars().take(known.len() + limit + 1).count().abs_diff(known.len()) > limit {
+        return None;
     }
-
-    #[inline(always)]
-    fn could_be_near(&self, known: &Spelling) -> bool {
-        (self.characters ^ known.characters).count_ones() as usize <= 2 * MAX_EDITS
-            && self.length.abs_diff(known.length) <= MAX_EDITS
-    }
-
-    /// The number of edits from a known word, in any letter case, if they are few enough to be a slip.
-    fn distance(&self, known: &Spelling) -> Option<usize> {
-        let limit = if known.length < 8 { 1 } else { MAX_EDITS };
-        let edits = || strsim::osa_distance(&self.text.to_ascii_lowercase(), known.text);
-        self.could_be_near(known).then(edits).filter(|&edits| edits <= limit)
-    }
+    Some(strsim::osa_distance(&text.to_ascii_lowercase(), known)).filter(|&edits| edits <= limit)
 }

@@ -1,7 +1,7 @@
 //! The types of the config's values.
 
-use crate::error::Result;
-use crate::names::{AbsolutePath, is_word};
+use crate::model::error::Result;
+use crate::model::names::{AbsolutePath, is_word};
 use std::collections::BTreeSet;
 
 pub const MAX_LIST_ITEMS: usize = 8192;

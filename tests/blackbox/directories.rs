@@ -200,9 +200,52 @@ fn root_changes_only_directories_whose_parent_is_the_callers() {
     fs::remove_dir_all(&usercache).unwrap();
     make_link(usercache, "yarn", &bystander.path);
     for command in COMMANDS {
-        node.call(command(&job, "true")).exits(20);
+        let job = Job { local_dirs: vec![LOCAL_DIRS[0].into()], ..job.clone() };
+        node.call(command(&job, "true"))
+            .exits(20)
+            .complains(&format!("the link {}/usercache", LOCAL_DIRS[0]));
     }
     bystander.assert_untouched();
+}
+
+#[test]
+fn directory_of_root_or_of_a_banned_user_is_not_handed_to_a_job() {
+    let node = Node::new();
+    node.add_accounts("passwd", "hdfs:x:59010:59010::/:/bin/sh\ndaemon:x:2:2::/:/bin/sh");
+    for (name, ownership) in
+        [("lost+found", "root:root 700"), ("blocks", "hdfs:hadoop 750"), ("spool", "daemon:root 755")]
+    {
+        let paths = [format!("{}/{name}", LOG_DIRS[0]), format!("{}/usercache/{name}", LOCAL_DIRS[0])];
+        paths.iter().for_each(|path| make_dir(path, ownership));
+        let job = Job {
+            local_dirs: vec![LOCAL_DIRS[0].into()],
+            log_dirs: vec![LOG_DIRS[0].into()],
+            ..Job::new("alice", 1)
+        };
+        let jobs = [Job { app: name.into(), ..job.clone() }, Job { yarn_user: name.into(), ..job }];
+        for (job, path) in jobs.iter().zip(paths) {
+            for command in COMMANDS {
+                node.call(command(job, "true")).fails().complains(&path);
+                assert_ownership(&path, ownership);
+            }
+        }
+    }
+}
+
+#[test]
+fn user_cache_may_be_a_link_to_a_larger_disk() {
+    let node = Node::new();
+    let usercache = format!("{}/usercache", LOCAL_DIRS[0]);
+    make_dir("/run/large-disk", "yarn:hadoop 755");
+    fs::remove_dir(&usercache).unwrap();
+    make_link(usercache, "root", "/run/large-disk");
+    for (index, command) in COMMANDS.iter().enumerate() {
+        let job = first_job(index);
+        node.call(command(&job, "/bin/pwd -P")).succeeds().says("/run/large-disk/");
+        assert_layout(&job, index == 1);
+        node.run(&format!("alice alice 3 {}", job.app_dir(LOCAL_DIRS[0]))).succeeds();
+        assert!(!exists(job.app_dir(LOCAL_DIRS[0])));
+    }
 }
 
 /// Missing, foreign and read-only, whether taken as a local or as a log disk.
@@ -228,13 +271,13 @@ fn launch_skips_a_bad_disk_and_says_so() {
 }
 
 #[test]
-fn localize_needs_every_local_disk_but_skips_a_bad_log_disk() {
+fn localize_skips_a_bad_disk_and_says_so() {
     let node = Node::new();
     for (number, disk) in bad_disks().into_iter().enumerate() {
         let (mut bad_local, mut bad_log) = (first_job(number), first_job(10 + number));
         bad_local.local_dirs.push(disk.into());
         bad_log.log_dirs.insert(0, disk.into());
-        node.localize(&bad_local, "true").exits(20).says(disk);
+        node.localize(&bad_local, "true").succeeds().complains(disk);
         node.localize(&bad_log, "true").succeeds();
     }
 }

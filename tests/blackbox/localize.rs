@@ -16,7 +16,8 @@ fn program_replaces_the_executor_beside_a_copy_of_the_tokens() {
     assert!(outcome.lines().ends_with(&[&pid, &job.app_dir(LOCAL_DIRS[0]), "0026", TOKENS]), "{outcome}");
     assert_ownership(format!("{}/{tokens}", job.app_dir(LOCAL_DIRS[0])), "alice:hadoop 600");
     assert!(entries(job.app_dir(LOCAL_DIRS[1])).is_empty());
-    node.localize(&job, "true").exits(255).says(&tokens);
+    let on_that_disk = Job { local_dirs: vec![LOCAL_DIRS[0].into()], ..job };
+    node.localize(&on_that_disk, "true").exits(255).says(&tokens);
 }
 
 #[test]
@@ -62,4 +63,19 @@ fn missing_program_or_tokens_is_reported_on_stdout() {
 fn stdin_is_dev_null() {
     let node = Node::new();
     node.localize(&Job::new("alice", 1), "/bin/readlink /proc/self/fd/0").succeeds().says("\n/dev/null\n");
+}
+
+#[test]
+fn full_disk_is_skipped_and_kept_from_the_localizer() {
+    let node = Node::new();
+    // Without room for the tokens, for the application's directory, or for the user's.
+    for (number, options) in ["size=4k", "nr_inodes=4", "nr_inodes=2"].into_iter().enumerate() {
+        let usercache = format!("{}/usercache", LOCAL_DIRS[0]);
+        mount_tmpfs(&usercache, &format!("uid={NM_UID},mode=755,{options}"));
+        fs::write(format!("{usercache}/filler"), [0; 4096]).unwrap();
+        let job = Job::new("alice", number);
+        let args = job.localize_args(&format!(r#"echo "$0: $*"; /bin/cat {}.tokens"#, job.id));
+        let outcome = run(node.executor().args(args).arg("disks").args(LOCAL_DIRS)).succeeds();
+        outcome.says(&format!("disks: {}\n{TOKENS}", LOCAL_DIRS[1])).complains("No space left on device");
+    }
 }

@@ -34,6 +34,7 @@ mod mount_cgroups;
 mod resources;
 mod runtimes;
 mod setup;
+mod sick_node;
 mod signal;
 mod syslog;
 mod traffic_control;

@@ -24,7 +24,20 @@ mod guest_v1 {
             assert_ownership(format!("{directory}/delegated/{file}"), "yarn:hadoop 644");
             assert!(ownership(format!("{directory}/tasks")).starts_with("root:"));
         }
-        node.run("--mount-cgroups delegated net_cls=/run/roots").exits(3);
+        node.run("--mount-cgroups delegated devices=/run/roots").exits(3);
+    }
+
+    #[test]
+    #[ignore = "needs a guest"]
+    fn controller_that_is_mounted_already_gets_its_hierarchy() {
+        let node = node("v1");
+        // It is mounted together with cpuacct. The second call finds it in place.
+        for hierarchy in ["first", "second"] {
+            node.run(&format!("--mount-cgroups {hierarchy} cpu=/run/roots")).succeeds();
+            assert_ownership(format!("/run/roots/{hierarchy}/cpu.shares"), "yarn:hadoop 644");
+        }
+        assert_eq!(mount_points().iter().filter(|path| *path == "/run/roots").count(), 1);
+        node.run("--mount-cgroups inner cpu=/run/roots/first").exits(3);
     }
 
     #[test]
@@ -82,8 +95,7 @@ mod guest_v1 {
     #[ignore = "needs a guest"]
     fn every_failure_but_a_busy_controller_is_reported() {
         let node = node("v1");
-        // It is mounted together with cpuacct.
-        node.run("--mount-cgroups yarn cpu=/run/roots").succeeds();
+        node.run("--mount-cgroups yarn cpu,memory=/run/roots").succeeds().complains("mounted apart");
         assert!(entries("/run/roots").is_empty());
         node.run("--mount-cgroups tasks/yarn net_cls=/run/roots").fails().complains("tasks");
     }

@@ -1,33 +1,17 @@
 //! Refusals leave a trace for the admin.
 
-use std::os::unix::net::UnixDatagram;
+use std::io::Read;
+use std::os::unix::net::{UnixDatagram, UnixListener};
 
 use crate::devices::modules;
 use crate::harness::*;
 
 const AUTHPRIV: u32 = 10;
 
-/// Gives the node a `/dev` of its own, with a socket in place of the machine's log.
-fn listen() -> UnixDatagram {
-    mount_tmpfs("/dev", "mode=755");
-    shell("mknod -m 666 /dev/null c 1 3");
-    let socket = UnixDatagram::bind("/dev/log").unwrap();
-    set_ownership("/dev/log", "root:root 666");
-    socket.set_nonblocking(true).unwrap();
-    socket
-}
-
-fn messages(socket: &UnixDatagram) -> Vec<String> {
-    let mut buffer = vec![0; 1 << 16];
-    let receive =
-        || socket.recv(&mut buffer).ok().map(|size| String::from_utf8_lossy(&buffer[..size]).into());
-    std::iter::from_fn(receive).collect()
-}
-
 #[test]
 fn refusals_are_logged_with_caller_container_and_rule() {
     let node = Node::new();
-    let socket = listen();
+    let syslog = Syslog::listen();
     let devices = modules("devices.denied-numbers=195:1", "gpu.allowed-device-minor-numbers=0,1", "");
     node.configure(&format!("banned.users=bob\n{devices}"));
     let id = container_id(1);
@@ -42,7 +26,7 @@ fn refusals_are_logged_with_caller_container_and_rule() {
         (foreign_cgroup.launch_args("true"), "cgroup"),
     ] {
         node.call(args).fails();
-        let logged = messages(&socket);
+        let logged = syslog.messages();
         let [message] = &logged[..] else { panic!("expected one message about {rule}: {logged:?}") };
         let priority: u32 = message[1..message.find('>').unwrap()].parse().unwrap();
         assert_eq!(priority / 8, AUTHPRIV, "{message}");
@@ -55,19 +39,43 @@ fn refusals_are_logged_with_caller_container_and_rule() {
 #[test]
 fn control_characters_are_escaped() {
     let node = Node::new();
-    let socket = listen();
+    let syslog = Syslog::listen();
     let job = Job { id: "id\r\x1b[2J".into(), ..Job::new("who\nroot logged in %n", 1) };
     node.launch(&Job { yarn_user: "alice".into(), ..job }, "true").fails();
-    let logged = messages(&socket);
+    let logged = syslog.messages();
     assert!(logged.len() == 1 && !logged[0].trim_end_matches('\n').contains(char::is_control), "{logged:?}");
 }
 
 #[test]
 fn routine_failures_are_not_refusals() {
     let node = Node::new();
-    let socket = listen();
+    let syslog = Syslog::listen();
     let job = Job::new("alice", 1);
     node.launch(&job, "exit 3").exits(3);
     node.run(&format!("alice alice 2 {} 0", job.pid())).exits(9);
-    assert_eq!(messages(&socket), [""; 0]);
+    assert_eq!(syslog.messages(), [""; 0]);
+}
+
+#[test]
+fn daemon_that_has_stopped_reading_does_not_hang_a_call() {
+    let (node, _syslog) = (Node::new(), Syslog::listen());
+    let is_full = || {
+        let filler = UnixDatagram::unbound().unwrap();
+        filler.set_nonblocking(true).unwrap();
+        (0..).take_while(|_| filler.send_to(b"filler", "/dev/log").is_ok()).count() == 0
+    };
+    while !is_full() {}
+    node.run("root root 5 /").exits(255);
+}
+
+#[test]
+fn daemon_may_listen_on_a_stream() {
+    let (node, _replaced) = (Node::new(), Syslog::listen());
+    std::fs::remove_file("/dev/log").unwrap();
+    let listener = UnixListener::bind("/dev/log").unwrap();
+    listener.set_nonblocking(true).unwrap();
+    node.run("root root 5 /").exits(255);
+    let mut message = String::new();
+    listener.accept().unwrap().0.read_to_string(&mut message).unwrap();
+    assert!(message.ends_with("running as root is not allowed\0"), "{message:?}");
 }

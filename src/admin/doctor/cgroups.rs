@@ -4,10 +4,10 @@ use super::hadoop::{has_device_plugin, set_in_site};
 use super::{Findings, Node};
 use crate::setup_cgroups::{self, EVENT_CONTROL, LINK_DIR};
 use crate::yarn_site::CGROUPS;
-use container_executor::cgroup::{Cgroup, Controller, Mount, Version};
+use container_executor::cgroup::{Cgroup, Controller, Mount};
 use container_executor::config::Config;
-use container_executor::error::{Context, Result};
-use container_executor::report::shell_word;
+use container_executor::model::error::{Context, Result};
+use container_executor::model::text::shell_word;
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
@@ -50,7 +50,7 @@ pub(super) fn check(node: &Node, findings: &mut Findings) -> Result<()> {
             check_hierarchy(node, &mount, findings)?;
         }
         match controller {
-            Controller::Devices => check_mount_path(node, &mount.0, has_plugin, findings),
+            Controller::Devices => check_mount_path(node, &mount, has_plugin, findings),
             Controller::Memory if node.config.resources.swap_max.is_some() => {
                 check_swap_accounting(node, &mount, findings)?
             }
@@ -76,16 +76,14 @@ fn check_hierarchy(node: &Node, mount: &Mount, findings: &mut Findings) -> Resul
         findings
             .fault(format_args!("the hierarchy {path} is not owned by {}", user.name), node.setup_cgroups());
     }
-    if hierarchy.version == Version::V2 {
-        let enabled = hierarchy.read("cgroup.controllers")?;
-        let mut missing = setup_cgroups::v2_controllers(node.config, &mount.0)?;
-        missing.retain(|name| !enabled.split(' ').any(|enabled| enabled == *name));
-        if !missing.is_empty() {
-            findings.fault(
-                format_args!("the hierarchy {path} lacks the controllers {}", missing.join(", ")),
-                node.setup_cgroups(),
-            );
-        }
+    let enabled = hierarchy.optional_controllers()?;
+    let mut missing = setup_cgroups::controllers_to_enable(node.config, &mount.0)?;
+    missing.retain(|name| !enabled.iter().any(|enabled| enabled == name));
+    if !missing.is_empty() {
+        findings.fault(
+            format_args!("the hierarchy {path} lacks the controllers {}", missing.join(", ")),
+            node.setup_cgroups(),
+        );
     }
     Ok(())
 }
@@ -93,7 +91,7 @@ fn check_hierarchy(node: &Node, mount: &Mount, findings: &mut Findings) -> Resul
 fn check_swap_accounting(node: &Node, mount: &Mount, findings: &mut Findings) -> Result<()> {
     if let Some(hierarchy) = mount.hierarchy(&node.config.cgroups).if_exists()?.map(|hierarchy| hierarchy.0)
         && hierarchy.has(Controller::Memory)?
-        && !hierarchy.dir.has(hierarchy.swap_file())?
+        && !hierarchy.accounts_for_swap()?
     {
         findings.fault(
             "the kernel does not account for swap, so resources.swap-max fails every launch",
@@ -104,25 +102,25 @@ fn check_swap_accounting(node: &Node, mount: &Mount, findings: &mut Findings) ->
 }
 
 /// The NodeManager must find the same devices tree as the executor. On v2 it does only through a link.
-fn check_mount_path(node: &Node, top: &Cgroup, has_plugin: bool, findings: &mut Findings) {
+fn check_mount_path(node: &Node, mount: &Mount, has_plugin: bool, findings: &mut Findings) {
+    let top = &mount.0;
     let key = format!("{CGROUPS}.mount-path");
     let given = node.site.and_then(|site| site.get(&key)).map(PathBuf::from);
     let leads_there = |dir: &Path| dir.join("devices").canonicalize().is_ok_and(|path| path == top.dir.path);
-    let (right, is_needed) = match top.version {
-        // Without the property it finds v1 in the mount table.
-        Version::V1 => (node.config.cgroups.root.to_path_buf(), has_plugin && given.is_some()),
-        Version::V2 => {
-            let can_hold_link = |dir: &&PathBuf| dir.is_absolute() && !dir.starts_with("/sys");
-            (
-                given.as_ref().filter(can_hold_link).cloned().unwrap_or(LINK_DIR.into()),
-                has_plugin || node.site.is_none(),
-            )
-        }
+    let (right, is_needed) = if mount.needs_devices_link() {
+        let can_hold_link = |dir: &&PathBuf| dir.is_absolute() && !dir.starts_with("/sys");
+        (
+            given.as_ref().filter(can_hold_link).cloned().unwrap_or(LINK_DIR.into()),
+            has_plugin || node.site.is_none(),
+        )
+    } else {
+        // Without the property it finds the tree in the mount table.
+        (node.config.cgroups.root.to_path_buf(), has_plugin && given.is_some())
     };
     if !is_needed || given.as_deref().is_some_and(leads_there) {
         return;
     }
-    if !leads_there(&right) && top.version == Version::V2 {
+    if !leads_there(&right) && mount.needs_devices_link() {
         let problem = format!(
             "this host has cgroup v2, and {} has no devices link for the device plugins",
             right.display()

@@ -3,10 +3,10 @@
 use super::{Findings, Node};
 use crate::yarn_site::{CGROUPS, EXECUTOR, YarnSite};
 use container_executor::config::GROUP_KEY;
-use container_executor::devices::CardKind;
-use container_executor::error::Result;
-use container_executor::names::HierarchyName;
-use container_executor::report::shell_word;
+use container_executor::model::devices::CardKind;
+use container_executor::model::error::Result;
+use container_executor::model::names::HierarchyName;
+use container_executor::model::text::shell_word;
 use std::collections::BTreeSet;
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
@@ -116,7 +116,7 @@ fn check_switches(node: &Node, site: &YarnSite, findings: &mut Findings) {
 fn check_cards(node: &Node, site: &YarnSite, findings: &mut Findings) {
     for kind in CardKind::ALL {
         let section = kind.section();
-        let Some(ours) = kind.config(node.config).and_then(|cards| cards.allowed_minors.clone()) else {
+        let Some(ours) = node.config.cards(kind).and_then(|cards| cards.allowed_minors.clone()) else {
             continue;
         };
         let (key, our_key) = (

@@ -8,11 +8,12 @@ mod proof;
 use crate::yarn_site::{self, YarnSite};
 use container_executor::cgroup::{Controller, Hierarchy};
 use container_executor::config::Config;
-use container_executor::devices::{CardKind, Kind, Machine, Major, Pattern, ThisMachine};
-use container_executor::error::{Context, Result};
-use container_executor::installation::{self, Fault};
-use container_executor::report::shell_word;
-use container_executor::sys::accounts::{self, Account};
+use container_executor::model::devices::{CardKind, Kind, Machine, Major, Pattern};
+use container_executor::model::error::{Context, Result};
+use container_executor::model::text::shell_word;
+use container_executor::os::installation::{self, Fault};
+use container_executor::os::machine::ThisMachine;
+use container_executor::os::sys::accounts::{self, Account};
 use nix::unistd::{Gid, User};
 use std::path::{Path, PathBuf};
 
@@ -74,7 +75,7 @@ pub fn run(options: &Options) -> Result<()> {
     let executor = find_executor(options, site.as_ref());
     let group = loaded
         .as_ref()
-        .and_then(|(path, config)| installation::find_group(path, config, &mut findings.faults));
+        .and_then(|(path, config)| installation::find_group(path, config, true, &mut findings.faults));
     let named_group = loaded.as_ref().zip(group).map(|((_, config), gid)| (config.group.as_str(), gid));
     let checked =
         check_executor(&executor, named_group, loaded.as_ref().map(|(path, _)| &**path), &mut findings);
@@ -202,7 +203,7 @@ fn check_majors(node: &Node, findings: &mut Findings) -> Result<()> {
         drivers.iter().any(|driver| driver.1 == major && kind.is_none_or(|kind| kind == driver.0))
     };
     for kind in CardKind::ALL {
-        let Some(&Major::Number(major)) = kind.config(node.config).map(|cards| &cards.major) else {
+        let Some(&Major::Number(major)) = node.config.cards(kind).map(|cards| &cards.major) else {
             continue;
         };
         let key = format!("{}.major-device-number", kind.section());

@@ -2,8 +2,8 @@
 
 use super::Findings;
 use container_executor::config::Config;
-use container_executor::error::Result;
-use container_executor::report::one_line;
+use container_executor::model::error::Result;
+use container_executor::model::text::one_line;
 use std::io::IsTerminal;
 use std::path::Path;
 
@@ -26,13 +26,13 @@ pub(super) fn show_config(config: &Config, path: &Path) -> Result<()> {
         let shown = section.iter().filter(|setting| !is_off && !setting.value.is_empty());
         lines.extend(shown.map(|setting| format!("    {}={}", setting.key, setting.value)));
     }
-    container_executor::report::print(lines.into_iter().chain([String::new()]))
+    container_executor::os::report::print(lines.into_iter().chain([String::new()]))
 }
 
 pub(super) fn show_findings(findings: &Findings) -> Result<()> {
     let has_colour = std::io::stdout().is_terminal() && std::env::var_os("NO_COLOR").is_none();
     let label = if has_colour { "\x1b[1;31mFAULT:\x1b[0m" } else { "FAULT:" };
-    container_executor::report::print(findings.notes.iter().map(|note| format!("note: {note}")))?;
+    container_executor::os::report::print(findings.notes.iter().map(|note| format!("note: {note}")))?;
     for fault in &findings.faults {
         crate::show(format_args!(
             "{label} {}\n  remedy: {}",

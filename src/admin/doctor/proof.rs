@@ -1,11 +1,13 @@
 //! Proves isolation: has the installed executor deny a scratch cgroup a device, and tries to open it.
 
 use super::{Findings, Node};
-use crate::sandbox;
 use container_executor::cgroup::{Controller, Hierarchy};
-use container_executor::devices::{CardKind, ThisMachine};
-use container_executor::error::{Context, Result};
-use container_executor::names::ContainerId;
+use container_executor::model::devices::CardKind;
+use container_executor::model::error::{Context, Result};
+use container_executor::model::names::ContainerId;
+use container_executor::os::machine::ThisMachine;
+use container_executor::policy::devices::card_major;
+use container_executor::sandbox;
 use std::os::unix::process::CommandExt;
 use std::path::Path;
 use std::process::Command;
@@ -67,12 +69,12 @@ fn exclusion(node: &Node) -> Result<Option<([String; 3], Device)>> {
         )));
     }
     let Some((kind, cards)) =
-        CardKind::ALL.into_iter().find_map(|kind| Some((kind, kind.config(node.config)?)))
+        CardKind::ALL.into_iter().find_map(|kind| Some((kind, node.config.cards(kind)?)))
     else {
         return Ok(None);
     };
     let minor = cards.allowed_minors.iter().flatten().next().copied().unwrap_or(0);
-    let device = (kind.major(cards, &ThisMachine::default())?, minor);
+    let device = (card_major(kind, cards, &ThisMachine::default())?, minor);
     Ok(Some(([format!("--module-{}", kind.section()), "-e".into(), minor.to_string()], device)))
 }
 

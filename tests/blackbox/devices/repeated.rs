@@ -7,6 +7,7 @@ per_version!(
     hundred_concurrent_calls_lose_no_denial,
     thousand_retries_all_succeed,
     denied_device_never_opens_during_a_call,
+    repeated_call_mends_rules_that_were_reset,
 );
 
 /// The configs that make v1 work from a list of denials, and from a list of permissions.
@@ -71,5 +72,20 @@ fn denied_device_never_opens_during_a_call(node: Node) {
         outcome.succeeds();
         seen.dedup();
         assert_eq!(seen, ["---"], "with {policy:?}");
+    }
+}
+
+fn repeated_call_mends_rules_that_were_reset(node: Node) {
+    for (number, policy) in POLICIES.iter().enumerate() {
+        node.configure(&modules(policy, "", ""));
+        let container = Container::new(&node, number);
+        container.call("gpu -e 1").succeeds();
+        match node.version {
+            CgroupVersion::V1 => std::fs::write(container.cgroup.join("devices.allow"), "a").unwrap(),
+            CgroupVersion::V2 => detach_device_programs(&container.cgroup),
+        }
+        container.assert("c195:1", "");
+        container.call("gpu -e 1").succeeds();
+        container.assert("c195:0", "c195:1");
     }
 }

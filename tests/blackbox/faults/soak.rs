@@ -10,12 +10,15 @@ use crate::harness::*;
 per_version!(lifecycles_leave_nothing_behind);
 
 fn lifecycles_leave_nothing_behind(node: Node) {
-    node.configure(&modules("devices.denied-numbers=60:1", "", ""));
+    node.configure(
+        &(modules("devices.denied-numbers=60:1", "", "") + "\n[resources]\nresources.stray-grace-seconds=0"),
+    );
     let (count, at_once) = by_length(by_machine((128, 16), (4, 2)), (10_000, 64));
     let programs = Mutex::new(Vec::new());
     let mounts = mount_points();
-    // The user's own directories are meant to stay.
-    let files = || shell("find /run ! -name alice ! -name appcache | sort").stdout;
+    // The user's own directories, and that of the locks, are meant to stay.
+    let files =
+        || shell(&format!("find /run ! -name alice ! -name appcache ! -path {STATE_DIR} | sort")).stdout;
     let before = files();
     in_parallel(count, at_once, |number| {
         let ids = lifecycle(&node, number);

@@ -9,6 +9,7 @@ use std::process::Command;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::mpsc;
 use std::thread;
+use std::time::Instant;
 
 use nix::errno::Errno;
 use nix::poll::{PollFd, PollFlags, poll};
@@ -60,7 +61,7 @@ pub fn intercept(command: &mut Command, mut judge: impl FnMut(&Call) -> Verdict)
             run(command)
         });
         let (runner_id, listener) = receiver.recv().unwrap();
-        let mut count = 0;
+        let (mut count, started) = (0, Instant::now());
         loop {
             let mut polled = [PollFd::new(listener.as_fd(), PollFlags::POLLIN)];
             let _ = poll(&mut polled, 100u8);
@@ -81,11 +82,17 @@ pub fn intercept(command: &mut Command, mut judge: impl FnMut(&Call) -> Verdict)
                         Verdict::Kill => kill(Pid::from_raw(thread as i32), Signal::SIGKILL).err(),
                     }
                 });
-            } else if events.contains(PollFlags::POLLHUP)
-                || runner.is_finished() && node_processes().is_empty()
+            }
+            // A thread still makes system calls after its closure has returned, and cannot be joined
+            // unless they are answered.
+            let has_runner_gone = || !exists(format!("/proc/self/task/{runner_id}"));
+            let is_idle = !events.contains(PollFlags::POLLIN);
+            if is_idle
+                && (events.contains(PollFlags::POLLHUP) || has_runner_gone() && node_processes().is_empty())
             {
                 return runner.join().unwrap();
             }
+            assert!(started.elapsed() < 2 * PATIENCE || !has_runner_gone(), "the call's processes never end");
         }
     })
 }

@@ -65,6 +65,11 @@ impl Job {
         }
     }
 
+    /// Deletes the pid file, as the NM does when it is done with a container.
+    pub fn release(&self) {
+        std::fs::remove_file(self.private("pid")).unwrap();
+    }
+
     /// On the first log disk.
     pub fn log_dir(&self) -> String {
         format!("{}/{}/{}", LOG_DIRS[0], self.app, self.id)

@@ -105,7 +105,9 @@ fn filter_system_calls(calls: &[libc::c_long], action: u32, otherwise: u32, flag
 
 const BPF_PROG_LOAD: i32 = 5;
 const BPF_PROG_ATTACH: i32 = 8;
+const BPF_PROG_DETACH: i32 = 9;
 const BPF_PROG_GET_NEXT_ID: i32 = 11;
+const BPF_PROG_GET_FD_BY_ID: i32 = 13;
 const BPF_PROG_QUERY: i32 = 16;
 const BPF_PROG_TYPE_CGROUP_DEVICE: u32 = 15;
 const BPF_CGROUP_DEVICE: u32 = 6;
@@ -134,6 +136,18 @@ pub fn device_programs(cgroup: &Path) -> Vec<u32> {
     let answer =
         unsafe { bpf(BPF_PROG_QUERY, &[target.as_raw_fd() as u32, BPF_CGROUP_DEVICE, 0, 0, low, high, 64]) };
     ids[..answer.unwrap().1[6] as usize].into()
+}
+
+pub fn detach_device_programs(cgroup: &Path) {
+    let target = File::open(cgroup).unwrap();
+    for id in device_programs(cgroup) {
+        // SAFETY: no field is an address, and the first call returns a new descriptor.
+        unsafe {
+            let program = OwnedFd::from_raw_fd(bpf(BPF_PROG_GET_FD_BY_ID, &[id]).unwrap().0);
+            bpf(BPF_PROG_DETACH, &[target.as_raw_fd() as u32, program.as_raw_fd() as u32, BPF_CGROUP_DEVICE])
+                .unwrap();
+        }
+    }
 }
 
 pub fn program_is_loaded(id: u32) -> bool {

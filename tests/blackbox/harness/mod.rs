@@ -7,17 +7,17 @@ mod kernel;
 mod node;
 mod probe;
 mod process;
-#[path = "../../../src/admin/sandbox.rs"]
-mod sandbox;
+mod syslog;
 
+pub use container_executor::sandbox::*;
 pub use files::*;
 pub use intercept::*;
 pub use job::*;
-pub use kernel::{attach_foreign_program, device_programs, program_is_loaded};
+pub use kernel::{attach_foreign_program, detach_device_programs, device_programs, program_is_loaded};
 pub use node::*;
 pub use probe::*;
 pub use process::*;
-pub use sandbox::*;
+pub use syslog::*;
 
 /// Makes the tests `NAME::v1` and `NAME::v2` of each `fn NAME(node: Node)`.
 /// With `v1:` or `v2:` before the names, makes only that one.
@@ -54,7 +54,7 @@ pub fn sweep_step(usual: usize) -> usize {
     by_length(by_machine(usual, usual * 11), 1)
 }
 
-fn switched_on(variable: &str) -> bool {
+pub fn switched_on(variable: &str) -> bool {
     std::env::var_os(variable).is_some_and(|value| value == "1")
 }
 

@@ -11,6 +11,8 @@ use std::sync::Once;
 use super::*;
 
 pub const LOCAL_DIRS: [&str; 2] = ["/run/sandbox/local0", "/run/sandbox/local1"];
+/// Has a file for each container that an executor looks after.
+pub const STATE_DIR: &str = "/run/container-executor";
 pub const LOG_DIRS: [&str; 2] = ["/run/sandbox/log0", "/run/sandbox/log1"];
 
 /// Belongs to the thread that made it, and to the threads which that one starts.

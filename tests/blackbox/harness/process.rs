@@ -14,7 +14,7 @@ use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 use super::*;
 
 /// Turns a hang into a failure. Far more than anything takes, even when emulated.
-const PATIENCE: Duration = Duration::from_secs(120);
+pub(super) const PATIENCE: Duration = Duration::from_secs(120);
 
 pub struct Outcome {
     command: String,
@@ -177,6 +177,16 @@ pub fn wait_for(what: &str, mut done: impl FnMut() -> bool) {
     }
 }
 
+/// For heavy work, which can need more than `wait_for` allows when it is emulated on a busy machine.
+#[track_caller]
+pub fn wait_long_for(what: &str, mut done: impl FnMut() -> bool) {
+    let is_done = (0..2400).any(|_| {
+        thread::sleep(Duration::from_millis(100));
+        done()
+    });
+    assert!(is_done, "gave up waiting for {what}");
+}
+
 /// A field of `/proc/PID/status`, with single spaces, unless the process is gone.
 pub fn process_status(pid: u32, field: &str) -> Option<String> {
     status_field(&fs::read_to_string(format!("/proc/{pid}/status")).ok()?, field)
@@ -190,6 +200,15 @@ pub fn status_field(status: &str, field: &str) -> Option<String> {
 
 pub fn is_alive(pid: u32) -> bool {
     process_status(pid, "State").is_some_and(|state| !state.starts_with(['Z', 'X']))
+}
+
+/// Its working directory, and what its descriptors stand for.
+pub fn open_files(pid: u32) -> Vec<String> {
+    let links =
+        entries(format!("/proc/{pid}/fd")).into_iter().map(|fd| format!("fd/{fd}")).chain(["cwd".into()]);
+    links
+        .filter_map(|link| Some(fs::read_link(format!("/proc/{pid}/{link}")).ok()?.display().to_string()))
+        .collect()
 }
 
 /// The living processes that were started on this thread's node.

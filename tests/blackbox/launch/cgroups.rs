@@ -7,17 +7,9 @@ use crate::harness::*;
 per_version!(
     container_joins_its_cgroups_and_the_parent_does_not,
     only_the_containers_own_cgroups_are_joined,
-    strays_are_killed_but_the_process_group_keeps_its_grace,
-    strays_are_spared_on_request,
-    group_that_the_agent_has_forgotten_is_killed,
+    hierarchy_does_not_pass_for_a_container,
 );
-per_version!(v2: two_different_cgroups_are_refused);
-
-/// Prints the pids of a process that left the process group and of one that did not.
-const LEAVES_TWO: &str = "mkfifo left
-    setsid sh -c 'echo $$ >left; exec sleep 100' >/dev/null 2>&1 &
-    cat left
-    sleep 100 >/dev/null 2>&1 & echo $!";
+per_version!(v2: two_different_cgroups_are_refused, child_that_dies_at_birth_is_started_another_way);
 
 fn container_joins_its_cgroups_and_the_parent_does_not(node: Node) {
     for (number, file) in ["cgroup.procs", "tasks"].into_iter().enumerate() {
@@ -73,38 +65,51 @@ fn two_different_cgroups_are_refused(node: Node) {
     assert!(!node.launch(&job, "echo started").exits(27).stdout.contains("started"));
 }
 
-fn leave_two(node: &Node, job: &Job) -> [u32; 2] {
-    let outcome = node.launch(job, LEAVES_TWO).succeeds();
-    outcome.lines().last_chunk().unwrap().map(|pid| pid.parse().unwrap())
-}
-
-fn strays_are_killed_but_the_process_group_keeps_its_grace(node: Node) {
-    let job = Job::new("alice", 1).in_cgroups(&node, &["devices"]);
-    let neighbour = Job::new("alice", 2).in_cgroups(&node, &["devices"]);
+fn hierarchy_does_not_pass_for_a_container(node: Node) {
+    node.configure("[resources]\nresources.stray-grace-seconds=0");
+    let neighbour = Job::new("bob", 1).in_cgroups(&node, &["devices"]);
     let running = node.start(&neighbour, "");
-    let [stray, member] = leave_two(&node, &job);
-    wait_for("the stray to die", || !is_alive(stray));
-    assert!(is_alive(member));
-    node.run(&format!("alice alice 2 {} 15", job.pid())).succeeds();
-    if node.version == CgroupVersion::V2 {
-        wait_for("the cgroup to go", || !exists(&job.cgroups[0]));
+    // Another one, that the config does not know.
+    let other = node.device_cgroup("other-hierarchy");
+    node.device_cgroup(&format!("other-hierarchy/{}", container_id(2)));
+    for (id, cgroup) in [(HIERARCHY, node.hierarchy("devices")), ("other-hierarchy", other)] {
+        let job = Job {
+            id: id.into(),
+            app: "app".into(),
+            cgroups: vec![cgroup.join("tasks")],
+            ..Job::new("alice", 2)
+        };
+        node.launch(&job, "true").exits(27).complains("hierarchy of cgroups");
     }
     running.finish().succeeds();
-    wait_for("every process to end", || node_processes().is_empty());
+    let job = Job { id: "any-name".into(), ..Job::new("alice", 2) };
+    node.launch(&job.in_cgroups(&node, &["devices"]), "true").succeeds();
 }
 
-fn strays_are_spared_on_request(node: Node) {
-    node.configure("[resources]\nresources.kill-strays=false");
-    let [stray, member] = leave_two(&node, &Job::new("alice", 1).in_cgroups(&node, &["devices"]));
-    node.run(&format!("alice alice 2 {stray} 0")).succeeds();
-    assert!(is_alive(stray) && is_alive(member));
-}
-
-fn group_that_the_agent_has_forgotten_is_killed(node: Node) {
+/// As Debian's Linux 6.1.170 does to a child that `clone3` puts into a cgroup that was once killed.
+fn child_that_dies_at_birth_is_started_another_way(node: Node) {
     let job = Job::new("alice", 1).in_cgroups(&node, &["devices"]);
-    let outcome = node.launch(&job, "sleep 100 >/dev/null 2>&1 & echo $!").succeeds();
-    let member = outcome.lines().last().unwrap().parse().unwrap();
-    assert!(is_alive(member));
-    std::fs::remove_file(job.private("pid")).unwrap();
-    wait_for("the group and its cgroup to go", || !is_alive(member) && !exists(&job.cgroups[0]));
+    let (mut cloned_by, mut is_killed) = (None, false);
+    let outcome = intercept(node.executor().args(job.launch_args("cat /proc/self/cgroup")), |call| {
+        if call.number == libc::SYS_clone3 {
+            cloned_by = Some(call.thread);
+        }
+        let is_child = cloned_by.is_some_and(|parent| parent != call.thread);
+        if is_child && !std::mem::replace(&mut is_killed, true) { Verdict::Kill } else { Verdict::Proceed }
+    });
+    outcome.succeeds().says(&format!("/{}\n", job.id));
+    assert!(is_killed || switched_on("CE_OLD_KERNEL"));
+}
+
+mod guest_v2 {
+    use super::*;
+
+    #[test]
+    #[ignore = "needs a guest"]
+    fn job_starts_in_a_cgroup_that_was_once_killed() {
+        let node = Node::in_guest("v2");
+        let job = Job::new("alice", 1).in_cgroups(&node, &["devices"]);
+        std::fs::write(job.cgroups[0].with_file_name("cgroup.kill"), "1").unwrap();
+        node.launch(&job, "cat /proc/self/cgroup").succeeds().says(&job.id);
+    }
 }

@@ -54,16 +54,28 @@ fn niceness_and_limits_pass() {
     }
 }
 
+/// A NodeManager on Java 17 has QUIT blocked, so that a request for a thread dump spares the job's shell.
 #[test]
-fn callers_signal_settings_do_not_pass_and_sigpipe_is_ignored() {
+fn callers_signal_settings_pass_and_sigpipe_is_ignored() {
     let node = Node::new();
-    let prelude = "exec /usr/bin/env --ignore-signal=CHLD,TERM,INT --block-signal=CHLD,TERM,QUIT";
-    for outcome in both_after(&node, prelude, "exec /bin/cat /proc/self/status") {
+    node.configure("feature.tc.enabled=true");
+    make_file("/run/batch", "yarn:hadoop 600", "");
+    let prelude = "exec /usr/bin/env --ignore-signal=CHLD,INT --block-signal=QUIT";
+    // Unlike a shell, it leaves the mask as it finds it.
+    let launch = |job: Job| {
+        let args = job.launch_args("");
+        std::fs::write(job.private("sh"), "#!/bin/cat /proc/self/status\n").unwrap();
+        args
+    };
+    let mut localize = Job::new("alice", 1).localize_args("");
+    localize.splice(8.., words("/bin/cat /proc/self/status"));
+    // tc runs as root, with the signals reset.
+    let after_tc = Job { tc_file: Some("/run/batch".into()), ..Job::new("alice", 2) };
+    for args in [localize, launch(Job::new("alice", 1)), launch(after_tc)] {
+        let outcome = run(node.executor_after(prelude).args(args)).succeeds();
         let mask = |field| u64::from_str_radix(&status_field(&outcome.stdout, field).unwrap(), 16).unwrap();
         // The C library keeps the signals from 32 up to itself.
-        assert_eq!(
-            [mask("SigBlk") as u32, mask("SigIgn") as u32 & !(1 << 31)],
-            [0, 1 << (libc::SIGPIPE - 1)]
-        );
+        let found = [mask("SigBlk") as u32, mask("SigIgn") as u32 & !(1 << 31)];
+        assert_eq!(found, [1 << (libc::SIGQUIT - 1), 1 << (libc::SIGPIPE - 1) | 1 << (libc::SIGINT - 1)]);
     }
 }

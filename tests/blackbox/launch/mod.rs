@@ -2,5 +2,6 @@
 
 mod cgroups;
 mod inheritance;
+mod leftovers;
 mod sources;
 mod status;

@@ -67,7 +67,7 @@ fn source_must_be_a_regular_file_that_the_caller_may_read() {
     mkfifo("/run/fifo", Mode::empty()).unwrap();
     set_ownership("/run/fifo", "yarn:hadoop 600");
     let job = with_stores(Job::new("alice", 1), "new");
-    let sources = "/run/roots /run/alices /run/her-groups /run/link /run/fifo /dev/null /run /run/missing";
+    let sources = "/run/roots /run/alices /run/her-groups /run/link /run/fifo /dev/zero /run /run/missing";
     for source in words(sources) {
         // The script, the tokens and the two stores.
         for index in [6, 7, 9, 10] {
@@ -107,4 +107,35 @@ fn work_directory_elsewhere_is_not_written_as_root() {
         node.call(args).fails();
     }
     bystander.assert_untouched();
+}
+
+/// Hadoop's own `TestLinuxContainerExecutor` does this.
+#[test]
+fn dev_null_stands_for_no_tokens() {
+    let (node, job) = (Node::new(), Job::new("alice", 1));
+    for (mut args, index) in
+        [(job.localize_args("/usr/bin/wc -c <null"), 5), (job.launch_args("wc -c <container_tokens"), 7)]
+    {
+        args[index] = "/dev/null".into();
+        node.call(args).succeeds().says("\n0\n");
+    }
+}
+
+#[test]
+fn callers_securebits_do_not_lend_it_roots_rights() {
+    let _node = Node::new();
+    make_file("/run/roots", "root:root 600", "precious");
+    for (number, bits) in ["+no_setuid_fixup", "+no_setuid_fixup,+no_setuid_fixup_locked"].iter().enumerate()
+    {
+        let call = |args: &[String]| {
+            let options =
+                words(&format!("--securebits={bits} --reuid=yarn --regid=hadoop --clear-groups {EXECUTOR}"));
+            run(as_user("root", "/usr/bin/setpriv").args(options).args(args))
+        };
+        let mut args = Job::new("alice", number).launch_args("cat /proc/self/status");
+        let tokens = std::mem::replace(&mut args[7], "/run/roots".into());
+        call(&args).exits(5);
+        args[7] = tokens;
+        assert_unprivileged(&call(&args).succeeds().stdout, user_ids("alice").0);
+    }
 }

@@ -133,3 +133,36 @@ fn parent_does_not_wait_for_descendants() {
     assert!(is_alive(outcome.lines().pop().unwrap().parse().unwrap()));
     node.run(&format!("alice alice 2 {} 9", job.pid())).succeeds();
 }
+
+#[test]
+fn second_launch_of_a_running_container_changes_nothing() {
+    let (node, job) = (Node::new(), Job::new("alice", 1));
+    let running = node.start(&job, "");
+    let again = job.launch_args("true");
+    let mut elsewhere = again.clone();
+    elsewhere[9] = job.private("other-pid");
+    let disks = [LOCAL_DIRS, LOG_DIRS].concat().into_iter().map(Bystander::watch).collect::<Vec<_>>();
+    for args in [again, elsewhere] {
+        let outcome = node.call(args);
+        disks.iter().for_each(Bystander::assert_untouched);
+        outcome.exits(255).complains("still running");
+    }
+    running.finish().succeeds();
+}
+
+#[test]
+fn old_pid_file_whose_pid_has_been_reused_does_not_stop_a_launch() {
+    let (node, job) = (Node::new(), Job::new("alice", 1));
+    make_file(job.private("pid"), "yarn:hadoop 700", std::process::id().to_string());
+    shell(&format!("touch -d yesterday {}", job.private("pid")));
+    node.launch(&job, "true").succeeds();
+}
+
+#[test]
+fn waiting_process_cannot_regain_what_it_has_dropped() {
+    let node = Node::new();
+    let running = node.start(&Job::new("alice", 1), "");
+    let field = |name| process_status(running.child.id(), name).unwrap();
+    // DAC_OVERRIDE, KILL, SETGID, SETUID and SYS_NICE.
+    assert_eq!(["CapPrm", "CapBnd", "NoNewPrivs"].map(field), ["00000000008000e2", "0000000000000000", "1"]);
+}

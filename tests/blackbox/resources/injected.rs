@@ -8,7 +8,8 @@ in_guests!(
     limits_are_in_force_or_the_call_fails,
     killed_call_does_not_mislead_later_ones,
     undoing_happens_under_the_lock,
-    retry_keeps_the_values_that_the_call_does_not_name
+    retry_keeps_the_values_that_the_call_does_not_name,
+    retry_keeps_a_grant_that_the_agent_wrote,
 );
 
 fn limits_are_in_force_or_the_call_fails(node: Node) {
@@ -41,11 +42,23 @@ fn retry_keeps_the_values_that_the_call_does_not_name(node: Node) {
     });
 }
 
+fn retry_keeps_a_grant_that_the_agent_wrote(node: Node) {
+    with_each_fault(&node, 1, |number, faulty| {
+        let job = of_stock_nm(&node, number, "64m");
+        let args = words(&format!("--module-resources -c {} --memory_headroom 50%", job.id));
+        faulty(&args);
+        node.call(&args).succeeds();
+        let limit = read(file(&node, &job, pick(&node, "memory.limit_in_bytes", "memory.max")));
+        assert_eq!(limit, format!("{}\n", 96 << 20));
+    });
+}
+
 fn killed_call_does_not_mislead_later_ones(node: Node) {
     let killed_at_its_end = |job: &Job, options: &str| {
         let args = words(&format!("--module-resources -c {} {options}", job.id));
+        // It prints its cgroups last.
         let outcome = intercept(node.executor().args(args), |call| match call.number {
-            libc::SYS_fremovexattr => Verdict::Kill,
+            libc::SYS_write if call.descriptor().starts_with("pipe:") => Verdict::Kill,
             _ => Verdict::Proceed,
         });
         outcome.exits(-libc::SIGKILL);
@@ -71,16 +84,22 @@ fn undoing_happens_under_the_lock(node: Node) {
         file.is_ok_and(|file| file.try_lock().is_err())
     };
     let (mut has_failed, mut undone) = (false, Vec::new());
+    let limit_file = file(&node, &job, pick(&node, "memory.limit_in_bytes", "memory.max"));
     let args = words(&format!("--module-resources -c {} --memory 128m", job.id));
+    // The record of the grant is the last step.
     let outcome = intercept(node.executor().args(args), |call| match call.number {
-        libc::SYS_fremovexattr if !std::mem::replace(&mut has_failed, true) => Verdict::Fail(Errno::EIO),
-        libc::SYS_fsetxattr if has_failed => {
+        libc::SYS_fsetxattr if !has_failed && read(&limit_file) == format!("{}\n", 128 << 20) => {
+            has_failed = true;
+            Verdict::Fail(Errno::EIO)
+        }
+        libc::SYS_write if has_failed && call.descriptor().contains("memory.") => {
             undone.push(is_locked());
             Verdict::Proceed
         }
         _ => Verdict::Proceed,
     });
     outcome.fails();
+    undone.dedup();
     assert_eq!((undone, limit_and_swap(&node, &job)), (vec![true], [64, 16]));
 }
 

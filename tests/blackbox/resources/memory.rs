@@ -80,6 +80,14 @@ fn shortage_of_the_node_is_told_apart(node: Node) {
         &overrun(&node, &limited(&node, 1, "--memory 1g"), "48M"),
         &[OUT_OF_MEMORY, "the node", "limit 1 GiB"],
     );
+    // This job has been near its own limit, as one is that has filled it with page cache.
+    let limit_file = node.hierarchy("memory").join(pick(&node, "memory.limit_in_bytes", "memory.max"));
+    fs::write(&limit_file, "1g").unwrap();
+    let job = limited(&node, 2, "--memory 64m");
+    let running = node.start(&job, &format!("{}; trap 'exec {}' EXIT", spike("60M"), spike("48M")));
+    fs::write(limit_file, "32m").unwrap();
+    running.finish().exits(137);
+    assert_has(&log(&job, "stderr"), &[OUT_OF_MEMORY, "the node", "limit 64 MiB"]);
 }
 
 fn explanation_is_written_with_the_users_rights(node: Node) {

@@ -47,15 +47,16 @@ pub fn refused_mount_stays_refused(
     runtime.configure(binary, DENY_GPU1);
     // A disk that the NodeManager has marked bad is not in the call.
     make_dir("/run/data/rw/disk/nmPrivate", "yarn:hadoop 700");
-    // The policy must compare with where these lead. Nothing but that refuses the log directory.
+    // The policy must compare with where these lead. Nothing but that refuses the other logs.
     let (disk, log_disk) = ("/run/linked-disk", "/run/linked-logs");
     make_link(disk, "root", LOCAL_DIRS[0]);
     make_link(log_disk, "root", LOG_DIRS[0]);
     make_dir(format!("{disk}/usercache/bob"), "bob:hadoop 755");
+    make_dir(format!("{log_disk}/other"), "bob:hadoop 755");
     for mount in [
         "/run/data/rw/disk:/mnt:ro",
         &format!("{disk}/usercache/bob:/mnt:ro"),
-        &format!("{}:/mnt:ro", LOG_DIRS[0]),
+        &format!("{}/other:/mnt:ro", LOG_DIRS[0]),
         &format!("{HOME}/bin:/mnt:rw"),
         "/run/devices/gpu1:/dev/gpu:ro",
     ] {

@@ -1,7 +1,7 @@
 //! What the tests of Docker and runc share: the mount policy, and the checks of a real runtime.
 
 use std::process::Command;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use super::*;
 
@@ -136,14 +136,11 @@ pub fn mount_policy_holds<R: Runtime>(runtime: &R, binary: &str) {
         ("data/rw:/mnt:ro", "absolute"),
         ("/run/data/ro:mnt:ro", "absolute"),
         ("/run/data/ro:/mnt/../proc:ro", ".."),
-        (&format!("{disk}:/mnt:ro"), "nmPrivate"),
-        (&format!("{HOME}:/mnt:ro"), "nmPrivate"),
         (&format!("{}:/mnt:ro", job.private("tokens")), "nmPrivate"),
         (&format!("{disk}/usercache:/mnt:ro"), "another user"),
         (&format!("{bobs}:/mnt:ro"), "another user"),
         ("/run/data/rw/to-bob:/mnt:ro", "another user"),
         (&format!("{other_logs}:/mnt:ro"), "another application"),
-        (&format!("{logs}:/mnt:ro"), "another application"),
         (&format!("{HOME}/bin:/mnt:rw"), EXECUTOR),
         (&format!("{HOME}/etc:/mnt:rw"), CONFIG),
         ("/run/programs:/mnt:rw", binary),
@@ -173,6 +170,12 @@ pub fn real_containers_work<R: Runtime>(runtime: &R, binary: &str) {
     runs_confined_as_the_user(runtime);
     can_be_signalled(runtime, libc::SIGTERM, 0);
     can_be_signalled(runtime, libc::SIGKILL, 137);
+    others_files_are_hidden_in_a_mount_above_them(runtime);
+    gets_the_node_managers_limit_and_a_cause_of_death(runtime);
+    runtime.configure(binary, "[devices]\nmodule.enabled=true\ndevices.allow-only=c-195:0");
+    let job = Job::new("alice", 12);
+    run(&mut runtime.launcher(&job, "echo >/dev/null && exit 5", &[])).exits(5);
+    finish(runtime, &job, 5);
     mounts_what_was_checked(runtime, binary);
     runtime.configure(binary, DENY_GPU1);
 }
@@ -185,7 +188,8 @@ fn finish(runtime: &impl Runtime, job: &Job, code: i32) {
     assert_eq!(read(job.private("pid.exitcode")), code.to_string());
     runtime.remove(job);
     assert_eq!(leftovers(), [""; 0]);
-    assert!(!runtime.node().cgroups().iter().any(|cgroup| cgroup.to_string_lossy().ends_with(&job.id)));
+    let search = format!("find {CGROUP_ROOT}/ -ignore_readdir_race -name '*{}' -prune", job.id);
+    wait_for("its cgroups to go", || shell(&search).stdout.is_empty());
 }
 
 fn runs_confined_as_the_user<R: Runtime>(runtime: &R) {
@@ -216,17 +220,56 @@ fn runs_confined_as_the_user<R: Runtime>(runtime: &R) {
     );
 }
 
-pub const AWAITS_SIGNAL: &str = "trap 'exit 0' TERM; touch ready; sleep 1000 & wait";
-
-/// Docker's programs can need more than `wait_for` allows when they are emulated on a busy machine.
-#[track_caller]
-pub fn wait_long_for(what: &str, mut done: impl FnMut() -> bool) {
-    let is_done = (0..2400).any(|_| {
-        std::thread::sleep(Duration::from_millis(100));
-        done()
-    });
-    assert!(is_done, "gave up waiting for {what}");
+/// Hadoop's manual mounts the Hadoop home, below which the logs lie by default.
+fn others_files_are_hidden_in_a_mount_above_them(runtime: &impl Runtime) {
+    let job = Job::new("alice", 10);
+    let others = [
+        format!("{}/application_1700000000000_0002", LOG_DIRS[0]),
+        format!("{}/usercache/bob", LOCAL_DIRS[0]),
+    ];
+    others.iter().for_each(|dir| make_dir(dir, "bob:hadoop 755"));
+    let script = format!(
+        "exec >out 2>&1; echo own >{}/stdout; cd {HOME}; echo $(ls log0 local0 local0/usercache /logs); touch log0/{APP}/new",
+        job.log_dir()
+    );
+    let mounts = [
+        format!("{HOME}:{HOME}:ro"),
+        format!("{0}:{0}:rw", job.log_dir()),
+        format!("{}:/logs:rw", LOG_DIRS[0]),
+    ];
+    run(&mut runtime.launcher(&job, &script, &mounts.each_ref().map(String::as_str)));
+    let listing = format!("/logs: {APP} local0: usercache local0/usercache: alice log0: {APP}");
+    assert_eq!(output(&job, "out"), format!("{listing}\ntouch: log0/{APP}/new: Read-only file system\n"));
+    assert!(others.iter().all(exists) && read(format!("{}/stdout", job.log_dir())) == "own\n");
+    finish(runtime, &job, 1);
 }
+
+fn gets_the_node_managers_limit_and_a_cause_of_death(runtime: &impl Runtime) {
+    use crate::resources::{assert_has, of_stock_nm, pick};
+    let node = runtime.node();
+    let job = of_stock_nm(node, 11, "64m");
+    let no_swap =
+        node.hierarchy("memory").join(&job.id).join(pick(node, "memory.swappiness", "memory.swap.max"));
+    std::fs::write(no_swap, "0").unwrap();
+    let script = format!("trap 'exec dd if=/dev/zero of=/dev/null bs=200M count=1' USR1; {AWAITS_SIGNAL}");
+    let running = start_container(runtime.launcher(&job, &script, &[]), &job);
+    let rows =
+        run(as_user("root", binary("ce-admin")).args(["--config", CONFIG, "inspect", "--json"])).succeeds();
+    let rows: serde_json::Value = serde_json::from_str(&rows.stdout).unwrap();
+    let row = rows["containers"].as_array().unwrap().iter().find(|row| row["id"] == *job.id).unwrap();
+    assert!(row["memory"]["usage_bytes"].as_u64() > Some(0), "{row}");
+
+    shell(&format!("kill -USR1 {}", job.pid()));
+    running.finish().exits(137);
+    let log = |name| read(format!("{}/{name}", job.log_dir()));
+    assert_has(&log("stderr"), &["out of memory", "its own limit", "limit 64 MiB"]);
+    assert_has(&log("container-usage.log"), &["granted 64 MiB", "c 195:1 rw"]);
+    // On v1 these are the NM's to remove.
+    job.cgroups.iter().for_each(|procs| _ = std::fs::remove_dir(procs.parent().unwrap()));
+    finish(runtime, &job, 137);
+}
+
+pub const AWAITS_SIGNAL: &str = "trap 'exit 0' TERM; touch ready; sleep 1000 & wait";
 
 pub fn start_container(mut launcher: Command, job: &Job) -> Running {
     let mut running = Running::start(&mut launcher);

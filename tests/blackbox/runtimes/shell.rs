@@ -5,7 +5,8 @@ use super::*;
 per_version!(
     injected_faults_never_unconfine_a_shell,
     shell_shares_the_containers_devices,
-    shell_joins_cgroups_that_no_module_made
+    shell_joins_cgroups_that_no_module_made,
+    shell_outside_a_container_gets_the_administrators_rules,
 );
 
 fn node_with_container(node: &Node, config: &str, job: &Job) -> Running {
@@ -107,8 +108,21 @@ fn shell_shares_the_containers_devices(node: Node) {
 fn shell_joins_cgroups_that_no_module_made(node: Node) {
     let job = Job::new("alice", 1).in_cgroups(&node, &["cpu", "memory"]);
     let _container = node_with_container(&node, "", &job);
-    let shell = open_shell(&node, &job, "launch-command=/bin/cat,/proc/self/cgroup").finish().succeeds();
-    assert_eq!(shell.stdout, read(format!("/proc/{}/cgroup", job.pid())));
+    make_link("/run/shortcut", "alice", job.work_dir());
+    for dir in [job.work_dir(), format!("{}/tmp", job.work_dir()), "/run/shortcut/tmp".into()] {
+        let shell =
+            open_shell(&node, &job, &format!("workdir={dir}; launch-command=/bin/cat,/proc/self/cgroup"));
+        assert_eq!(shell.finish().succeeds().stdout, read(format!("/proc/{}/cgroup", job.pid())), "{dir}");
+    }
+}
+
+fn shell_outside_a_container_gets_the_administrators_rules(node: Node) {
+    node.configure(
+        "feature.terminal.enabled=true\n[devices]\nmodule.enabled=true\ndevices.denied-numbers=195:1",
+    );
+    let command = format!("workdir=/; launch-command=/bin/cat,{}", device_node("c195:1"));
+    open_shell(&node, &Job::new("alice", 1), &command).finish().exits(1).says("Operation not permitted");
+    wait_for("its cgroup to go", || node.cgroups().is_empty());
 }
 
 fn injected_faults_never_unconfine_a_shell(node: Node) {

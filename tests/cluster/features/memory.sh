@@ -6,6 +6,11 @@ configure_memory() {
         pmem-check-enabled=false
 }
 
+# granted_bytes CONTAINER_ID
+granted_bytes() {
+    ce_admin inspect --json | jq --arg id "$1" '.containers[] | select(.id == $id) | .memory.granted_bytes'
+}
+
 check_memory() {
     # YARN rounds a request up to a multiple of its minimum allocation.
     local requested_mib=200 granted_mib=256 hog neighbour container
@@ -16,8 +21,7 @@ check_memory() {
     container=$(container_id "$hog")
 
     expect_equal "memory: inspect shows a request for $requested_mib MiB as YARN's grant of $granted_mib" \
-        $((granted_mib << 20)) "$(ce_admin inspect --json |
-            jq --arg id "$container" '.containers[] | select(.id == $id) | .memory.granted_bytes')"
+        $((granted_mib << 20)) "$(granted_bytes "$container")"
 
     tell_job "$hog" 'exec tail /dev/zero'
     expect_equal 'memory: a job that overruns its grant is killed' 137 "$(exit_status "$hog")"

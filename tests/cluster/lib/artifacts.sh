@@ -36,6 +36,7 @@ compile() {
 compile_yarn_classes() {
     compile "$HADOOP_3_3_JAVA_RELEASE" "$cache/hadoop-$NEWEST_HADOOP" "$1" \
         "$suite"/java/{Client,AcceleratorPlugin}.java
+    compile "$JAVA_RELEASE" "$cache/hadoop-$NEWEST_HADOOP" "$1-mapreduce" "$suite/java/WordCount.java"
 }
 
 compile_spark_job() {

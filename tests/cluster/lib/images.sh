@@ -21,6 +21,7 @@ allow_yarn_mounts() {
 }
 
 # check_runtime RUNTIME EXPECTED_MARKER LEFTOVER_LISTER JOB_SETTING...
+# Needs the memory feature.
 check_runtime() {
     local runtime=$1 marker=$2 leftover_lister=$3 job container
     shift 3
@@ -32,7 +33,7 @@ check_runtime() {
     expect_equal "$runtime: the job has its user's ids" \
         "$(id -u alice) $(id -G alice)" "$(ask_job "$job" 'id -u; id -G' | xargs)"
     expect_equal "$runtime: the job can read its tokens" opened "$(try_open "$job" container_tokens)"
-    expect_match "$runtime: the job is in YARN's cgroup hierarchy" "/hadoop-yarn/(runc-)?$container" \
+    expect_match "$runtime: the job is in YARN's cgroup hierarchy" "/hadoop-yarn/$container/" \
         "$(cat "/proc/$(pgrep --oldest --uid alice)/cgroup")"
     tell_job "$job" 'exit 42'
     expect_equal "$runtime: YARN gets the job's exit status" 42 "$(exit_status "$job")"
@@ -42,5 +43,16 @@ check_runtime() {
     container=$(container_id "$job")
     client kill "$job" >/dev/null
     expect_nothing_left "$runtime: a killed job" bob "$job" "$container"
-    expect_soon_none "$runtime: the runtime holds nothing of either job" "$leftover_lister"
+
+    job=$(start_job alice "${settings[@]}")
+    container=$(container_id "$job")
+    expect_equal "$runtime: inspect shows the NodeManager's limit" $((128 << 20)) "$(granted_bytes "$container")"
+    tell_job "$job" 'exec dd if=/dev/zero of=/dev/null bs=200M count=1'
+    expect_equal "$runtime: a job that overruns that limit is killed" 137 "$(exit_status "$job")"
+    expect_match "$runtime: its stderr log says why" 'out of memory: .* its own limit \(limit 128 MiB' \
+        "$(cat "$(log_dir "$job")/stderr")"
+    expect_match "$runtime: its usage is logged" 'memory: granted 128 MiB' \
+        "$(cat "$(log_dir "$job")/container-usage.log")"
+    expect_nothing_left "$runtime: it" alice "$job" "$container"
+    expect_soon_none "$runtime: the runtime holds nothing of any job" "$leftover_lister"
 }

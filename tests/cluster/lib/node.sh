@@ -53,7 +53,8 @@ write_hadoop_xml() {
 
 configure_node() {
     executor_config yarn.nodemanager.linux-container-executor.group=hadoop min.user.id=1000 \
-        '[cgroups]' root=/sys/fs/cgroup yarn-hierarchy=hadoop-yarn
+        '[cgroups]' root=/sys/fs/cgroup yarn-hierarchy=hadoop-yarn \
+        '[resources]' resources.stray-grace-seconds=4
 
     yarn_config yarn.resourcemanager hostname=127.0.0.1 am.max-attempts=1 \
         nodemanagers.heartbeat-interval-ms=500 connect.retry-interval.ms=1000

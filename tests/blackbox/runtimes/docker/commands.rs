@@ -72,7 +72,7 @@ fn bad_calls_never_reach_the_client() {
         "--inspect-docker-container ID ID",
         "--inspect-docker-container --format={{.State.Status}} other",
         "--remove-docker-container other",
-        "--remove-docker-container hadoop-yarn --help",
+        "--remove-docker-container hadoop-yarn --all",
         "--remove-docker-container ../hadoop-yarn ID",
         "--run-docker /run/missing",
     ] {
@@ -112,7 +112,7 @@ fn removal_takes_the_cgroups_along_and_reports_a_failure(node: Node) {
     let (docker, job) = (Docker::with_stand_in_on(node), Job::new("alice", 1));
     let neighbour = docker.node.device_cgroup(&container_id(2));
     for (script, code) in
-        [("", 0), ("echo 'No such container' >&2; exit 1", 0), ("echo busy >&2; exit 1", 29)]
+        [("", 0), ("echo 'No such container' >&2; exit 1", 0), (": >/run/made; echo busy >&2; exit 1", 29)]
     {
         for controller in ["devices", "pids"] {
             make_dir(docker.node.make_cgroup(controller, &job.id).unwrap().join("child"), "root:root 755");

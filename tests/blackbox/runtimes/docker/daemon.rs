@@ -84,6 +84,11 @@ mod guest {
 
         real_containers_work(&docker, CLIENT);
         life_of_a_service(&docker);
+        let job = Job::new("alice", 20);
+        let launcher = docker.launcher(&job, "exit $(wc -c </ro/file)", &["/run/data/ro:/ro:ro"]);
+        run(&mut in_own_mount_namespace(launcher.get_args())).exits(2);
+        docker.remove(&job);
+
         let job = Job::new("alice", 4);
         let missing = "net=none; use-entry-point=true; detach=false; launch-command=/missing";
         run(&mut docker.request(&job, "", missing)).exits(7);

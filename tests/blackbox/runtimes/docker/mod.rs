@@ -1,5 +1,6 @@
 //! Docker: policy and supervision against a stand-in client, and the whole against a real daemon.
 
+mod cgroups;
 mod commands;
 mod daemon;
 mod injected;
@@ -24,6 +25,7 @@ case $1 in --config=*) shift;; esac
 case $1 in
 run) : >/run/made;;
 inspect) [ -e /run/made ] && echo exited 0 || { echo 'No such container' >&2; exit 1; };;
+ps) [ ! -e /run/made ] || echo 0123456789ab;;
 wait) echo 0;;
 rm) rm -f /run/made;;
 network) echo $3;;
@@ -63,7 +65,7 @@ impl Docker {
         let usual = format!("docker-command=run; name={}; image=local/job; user=alice; detach=true", job.id);
         let mut args = job.launch_args(script);
         args[2] = "4".into();
-        args[12] = command_file(SECTION, &format!("{usual}; {changes}")).into();
+        *args.last_mut().unwrap() = command_file(SECTION, &format!("{usual}; {changes}")).into();
         let mut command = self.node.executor();
         command.args(args);
         command
@@ -73,6 +75,13 @@ impl Docker {
     fn ask(&self, settings: &str) -> Outcome {
         self.node.call(["--run-docker", command_file(SECTION, settings)])
     }
+}
+
+/// The executor, called by a NM that has a mount namespace of its own.
+fn in_own_mount_namespace(args: impl IntoIterator<Item: AsRef<std::ffi::OsStr>>) -> Command {
+    let mut command = as_user("root", "/usr/bin/unshare");
+    command.args(words(&format!("--mount --setuid={NM_UID} --setgid={NM_GID} {EXECUTOR}"))).args(args);
+    command
 }
 
 /// What the NM adds for a launch script.

@@ -62,8 +62,31 @@ fn good_requests_become_these_arguments() {
         assert_eq!(docker.arguments(&job, changes), format!("USUAL {expected} --cap-drop=ALL local/job"));
     }
     assert!(docker.arguments(&job, "mounts=/run/data/ro:/m:ro").starts_with("USUAL -v ROOT/"));
-    docker.configure(STAND_IN, "[resources]\nresources.pids-max=77");
-    assert!(docker.arguments(&job, "").contains(" --pids-limit=77 "));
+}
+
+#[test]
+fn request_of_hadoop_2_10_runs_with_its_mounts() {
+    let (docker, job) = (Docker::with_stand_in(), Job { http: Vec::new(), ..Job::new("alice", 1) });
+    let mounts = format!("rw-mounts={0}:{0}; ro-mounts=/run/data/ro:/ro", job.work_dir());
+    run(docker.request(&job, "", &mounts).arg("cgroups=none")).succeeds();
+    let call = docker.calls().remove(0);
+    assert!(call.contains(":/ro:ro ") && call.contains(&format!(":{}:rw ", job.work_dir())), "{call}");
+}
+
+#[test]
+fn files_of_a_node_manager_with_umask_002_are_accepted_in_its_private_directory() {
+    let (docker, job) = (Docker::with_stand_in(), Job::new("alice", 1));
+    make_file(job.private("env"), "yarn:hadoop 664", "A=1\n");
+    let mut launcher = docker.request(&job, "", &format!("environ={}", job.private("env")));
+    set_ownership(COMMAND_FILE, "yarn:hadoop 664");
+    let private = format!("{}/nmPrivate", LOCAL_DIRS[0]);
+    set_ownership(&private, "yarn:hadoop 710");
+    docker.refuses(&mut launcher, 29, COMMAND_FILE);
+    set_ownership(&private, "yarn:hadoop 700");
+    std::fs::hard_link(COMMAND_FILE, "/run/second-name").unwrap();
+    docker.refuses(&mut launcher, 29, COMMAND_FILE);
+    std::fs::remove_file("/run/second-name").unwrap();
+    run(&mut launcher).succeeds();
 }
 
 #[test]
@@ -239,6 +262,7 @@ fn client_gets_roots_copies_of_files_that_only_the_nm_can_have_written() {
         format!(r#"{{{auths},"credsStore":"x","currentContext":"x"}}"#),
     );
     let mut launcher = docker.request(&job, "", &format!("environ={environment}; docker-config=/run/data"));
+    set_ownership(format!("{}/nmPrivate", LOCAL_DIRS[0]), "yarn:hadoop 755");
     for file in [COMMAND_FILE, environment, credentials] {
         for ownership in ["root:root 644", "root:root 600", "alice:hadoop 644", "yarn:hadoop 664"] {
             set_ownership(file, ownership);

@@ -86,6 +86,53 @@ fn failed_launch_leaves_no_pins() {
     assert!(leftovers().is_empty() && exists("/run/data/rw/file"));
 }
 
+#[test]
+fn daemon_that_is_down_does_not_pass_for_a_missing_container() {
+    let (docker, job) = (Docker::with_stand_in(), Job::new("alice", 1));
+    docker.configure(STAND_IN, "docker.inspect.max.retries=1");
+    let launcher = || docker.launcher(&job, "", &["/run/data/rw:/mnt:rw"]);
+    run(&mut launcher()).succeeds();
+    let pins = leftovers();
+    for verb in ["run", "inspect", "ps", "rm"] {
+        docker.on(verb, "echo 'Cannot connect to the Docker daemon' >&2; exit 1");
+    }
+    shell(&format!("rm -r {}/launch_container.sh {0}/container_tokens", job.work_dir()));
+    let outcome = run(&mut launcher()).exits(7);
+    assert_eq!(leftovers(), pins, "the container that exists has lost its mounts");
+    outcome.complains("Cannot connect");
+    docker.node.call(["--remove-docker-container", &job.id]).exits(29);
+    assert_eq!(leftovers(), pins);
+}
+
+/// With `live-restore`, containers run on while the daemon is down.
+#[test]
+fn running_container_is_waited_for_however_long_the_daemon_is_down() {
+    let (docker, job) = (Docker::with_stand_in(), Job::new("alice", 1));
+    docker.configure(STAND_IN, "docker.inspect.max.retries=1");
+    docker.on("inspect", &format!("[ ! -e /run/down ] && echo running {}; exit", std::process::id()));
+    docker.on("wait", "[ -e /run/down ] && echo 42 && exit; : >/run/down; exit 1");
+    run(&mut docker.request(&job, "", "")).exits(42);
+}
+
+/// As under systemd's `PrivateTmp=yes`.
+#[test]
+fn pins_are_made_where_the_daemon_sees_them() {
+    let (docker, job) = (Docker::with_stand_in(), Job::new("alice", 1));
+    make_dir("/run/own-docker", "root:root 700");
+    // In place of the daemon: a process of root's that has listened, and whose mounts are the node's.
+    let listen = "use IO::Socket; $s = IO::Socket::UNIX->new(Local => shift, Listen => 9); $| = 1; print 'up'; <STDIN>";
+    let mut daemon = as_user("root", "/usr/bin/perl");
+    let _daemon = Running::start(daemon.args(["-e", listen, HOST.trim_prefix("unix://")])).until("up");
+
+    let launcher = docker.request(&job, "", "mounts=/run/data/rw:/mnt:rw");
+    run(&mut in_own_mount_namespace(launcher.get_args())).succeeds();
+    let call = words(&docker.calls()[0]);
+    let pin = call.iter().find_map(|word| word.strip_suffix(":/mnt:rw")).unwrap();
+    assert_eq!(entries(pin), ["file"]);
+    run(&mut in_own_mount_namespace(["--remove-docker-container", &job.id])).succeeds();
+    assert!(leftovers().is_empty() && exists("/run/data/rw/file"));
+}
+
 /// The NM sends two at once.
 #[test]
 fn simultaneous_removals_succeed_and_spare_the_sources() {

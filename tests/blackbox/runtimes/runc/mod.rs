@@ -19,6 +19,8 @@ const BASE_LAYER: &str = "/run/layers/base";
 const STAND_IN_SCRIPT: &str = r#"
 echo "$*" >/run/call; cp "$5/config.json" /run/spec
 rootfs=$(sed 's/.*"root":{"path":"\([^"]*\)".*/\1/' "$5/config.json")
+cgroup=$(sed -n 's|.*"cgroupsPath":"\([^"]*\)/runc".*|\1|p' "$5/config.json")
+for dir in ${cgroup:+/sys/fs/cgroup$cgroup /sys/fs/cgroup/*$cgroup}; do [ -d $dir ] && echo $$ >$dir/cgroup.procs; done
 echo $$ >"$3"
 . /run/sandbox/local0/nmPrivate/$6.sh"#;
 
@@ -146,6 +148,7 @@ mod guest {
         let outcome = run(&mut runc.launcher_with(&Job::new("alice", 3), script, &changes)).exits(2);
         assert_eq!(outcome.lines()[..2], ["top", "chosen"]);
         outcome.says("'d': Operation not permitted").says("/new: Read-only").says("can't fork");
+        assert!(read(format!("{}/stderr", Job::new("alice", 3).log_dir())).contains("process limit reached"));
     }
 
     #[test]

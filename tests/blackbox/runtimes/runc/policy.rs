@@ -58,6 +58,7 @@ fn bad_requests_are_refused_before_anything_is_made() {
         set_ownership(BASE_LAYER, ownership);
         runc.refuses(&mut launcher, 77, BASE_LAYER);
     }
+    set_ownership(format!("{}/nmPrivate", LOCAL_DIRS[0]), "yarn:hadoop 755");
     for ownership in ["root:root 644", "yarn:hadoop 664"] {
         set_ownership(job.private("json"), ownership);
         runc.refuses(&mut launcher, 76, &job.private("json"));

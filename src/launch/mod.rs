@@ -1,0 +1,20 @@
+//! The life of a container, from its directories to the removal of its cgroups. Start at [`pipeline`].
+
+mod accounting;
+mod confinement;
+pub(crate) mod directories;
+#[cfg(feature = "docker")]
+pub(crate) mod docker;
+#[cfg(feature = "images")]
+mod image;
+mod job_log;
+mod lock;
+mod pipeline;
+pub(crate) mod plain;
+mod record;
+#[cfg(feature = "runc")]
+pub(crate) mod runc;
+pub(crate) mod shell;
+mod status;
+mod sweeper;
+mod workspace;

@@ -1,0 +1,59 @@
+//! What a launch writes into its lock file before it makes a cgroup, so that another process can clean up.
+
+use crate::cgroup::{Cgroup, CgroupSet};
+use crate::model::error::{Context, Result};
+use crate::model::names::Component;
+use crate::os::files::Dir;
+use serde::{Deserialize, Serialize};
+use std::path::Path;
+
+#[derive(Default, Deserialize, Serialize)]
+pub(super) struct Record {
+    /// The name of its cgroups.
+    pub container: String,
+    /// Absent for a shell, whose processes are the container's to end.
+    pub pid_file: Option<String>,
+    pub cgroups: Vec<RecordedCgroup>,
+    /// The path that Docker or runc was given, at which they make a cgroup in every tree.
+    pub runtime_parent: Option<String>,
+}
+
+#[derive(Deserialize, Serialize)]
+pub(super) struct RecordedCgroup {
+    pub path: String,
+    /// Device and inode, since the agent may redirect a path that it has named. Absent if it was yet to be made.
+    pub identity: Option<(u64, u64)>,
+    pub is_ours: bool,
+}
+
+impl Record {
+    pub fn encode(&self) -> Result<Vec<u8>> {
+        serde_json::to_vec(self).map_err(|cause| error!("{cause}"))
+    }
+
+    /// `None` for the empty file of a container without cgroups.
+    pub fn decode(bytes: &[u8]) -> Option<Self> {
+        // A writer that was killed may have left the tail of a longer record.
+        serde_json::Deserializer::from_slice(bytes).into_iter().next()?.ok()
+    }
+
+    /// Those that still exist, each with whether it is ours to remove.
+    pub fn open_cgroups(&self) -> Result<Vec<(Cgroup, bool)>> {
+        let mut cgroups = Vec::new();
+        for RecordedCgroup { path, identity, is_ours } in &self.cgroups {
+            if let Some(dir) = Dir::open(Path::new(path)).if_exists()?
+                && let Some(cgroup) = Cgroup::if_cgroup(dir)?
+                && identity.is_none_or(|identity| identity == (cgroup.stat.st_dev, cgroup.stat.st_ino))
+            {
+                cgroups.push((cgroup, *is_ours));
+            }
+        }
+        Ok(cgroups)
+    }
+
+    pub fn open_set(&self) -> Result<CgroupSet> {
+        let mut set = CgroupSet::new(&Component::parse(&self.container)?);
+        self.open_cgroups()?.into_iter().try_for_each(|(cgroup, is_ours)| set.add(cgroup, is_ours))?;
+        Ok(set)
+    }
+}

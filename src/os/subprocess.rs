@@ -1,0 +1,150 @@
+//! Child processes: our own code under another identity, and programs that run as root.
+
+use crate::model::error::{Context, Exit, Result};
+use crate::model::text::one_line;
+use crate::os::files::walk;
+use crate::os::sys::process;
+use nix::errno::Errno;
+use nix::poll::{PollFd, PollFlags, poll};
+use nix::sys::wait::{Id, WaitPidFlag, WaitStatus, waitid};
+use nix::unistd::{self, Pid};
+use std::fs::File;
+use std::io::{self, Read, Write};
+use std::os::fd::AsFd;
+use std::os::unix::net::UnixStream;
+use std::path::Path;
+use std::process::{Command, Stdio};
+
+/// A forked child, with a socket on which it reports why it failed. An exec closes the socket.
+pub struct Child {
+    pub pid: Pid,
+    socket: UnixStream,
+}
+
+/// The child's end of the socket.
+pub struct Parent(UnixStream);
+
+/// Starts an announcement, a permission or a failure's text.
+const MARK: &str = "\0";
+
+impl Child {
+    /// Forks by means of `fork`. The child runs `work` and ends.
+    pub fn start(
+        fork: impl FnOnce() -> nix::Result<Option<Pid>>,
+        work: impl FnOnce(&Parent) -> Result<()>,
+    ) -> Result<Self> {
+        let (socket, childs_end) = UnixStream::pair().context(|| "cannot make a socket pair")?;
+        if let Some(pid) = fork().context(|| "cannot fork")? {
+            return Ok(Self { pid, socket });
+        }
+        drop(socket);
+        let parent = Parent(childs_end);
+        let Err(error) = work(&parent) else { process::exit(0) };
+        let _ = (&parent.0).write_all((MARK.to_owned() + &one_line(&error)).as_bytes());
+        process::exit(error.exit.0)
+    }
+
+    /// Waits until the child has called [`Parent::announce`] or reported a failure. False if it died first.
+    pub fn await_announcement(&self) -> Result<bool> {
+        match (&self.socket).read_exact(&mut [0]) {
+            Err(cause) if cause.kind() == io::ErrorKind::UnexpectedEof => Ok(false),
+            result => result.map(|()| true).context(|| "cannot hear from the child process"),
+        }
+    }
+
+    /// Ends the child's [`Parent::await_permission`]. A child that is gone shows in [`Self::wait`].
+    pub fn permit(&self) -> Result<()> {
+        let sent = (&self.socket).write_all(MARK.as_bytes()).unless(Errno::EPIPE);
+        sent.map(drop).context(|| "cannot reach the child process")
+    }
+
+    /// Leaves the status for [`Self::wait`].
+    pub fn has_ended(&self) -> Result<bool> {
+        let flags = WaitPidFlag::WEXITED | WaitPidFlag::WNOHANG | WaitPidFlag::WNOWAIT;
+        // nix answers EINVAL for a child that a real-time signal ended.
+        let status = waitid(Id::Pid(self.pid), flags).unless(Errno::EINVAL);
+        Ok(status.context(|| "cannot watch the child process")? != Some(WaitStatus::StillAlive))
+    }
+
+    /// The child's status, or the failure that it reported. A child that still awaits permission gives up.
+    pub fn wait(self) -> Result<u8> {
+        let _ = self.socket.shutdown(std::net::Shutdown::Write);
+        let status = process::wait(self.pid).context(|| "cannot wait for the child process")?;
+        let mut said = Vec::new();
+        if status != 0 {
+            // Fails at the end of the text if the child left our permission unread.
+            let _ = (&self.socket).read_to_end(&mut said);
+        }
+        match String::from_utf8_lossy(&said).trim_start_matches(MARK) {
+            "" => Ok(status),
+            message => Err(error!("{message}").exit(Exit(status))),
+        }
+    }
+}
+
+impl Parent {
+    pub fn announce(&self) -> Result<()> {
+        (&self.0).write_all(MARK.as_bytes()).context(|| "cannot reach the parent process")
+    }
+
+    pub fn await_permission(&self) -> Result<()> {
+        (&self.0).read_exact(&mut [0]).context(|| "the parent process gave up")
+    }
+}
+
+/// Runs `work` in a child, whose changes of identity or namespace stay there.
+pub fn in_child(work: impl FnOnce() -> Result<()>) -> Result<()> {
+    require_success(Child::start(process::fork, |_| work())?)
+}
+
+/// Like [`in_child`], for work on a disk that may hang. After `milliseconds` the child is left to itself.
+pub fn in_child_for_at_most(milliseconds: u16, work: impl FnOnce() -> Result<()>) -> Result<()> {
+    let child = Child::start(process::fork, |_| leave_callers_streams().and_then(|()| work()))?;
+    let ready = poll(&mut [PollFd::new(child.socket.as_fd(), PollFlags::POLLIN)], milliseconds);
+    ensure!(ready.context(|| "cannot wait for the child process")? > 0, "no answer within {milliseconds} ms");
+    require_success(child)
+}
+
+/// Runs `work` in a process that outlives us, and that has no descriptor of ours but `kept`.
+pub fn in_background(kept: &File, work: impl FnOnce(File)) -> Result<()> {
+    in_child(|| {
+        unistd::setsid().context(|| "cannot start a session")?;
+        leave_callers_streams()?;
+        // A grandchild is reaped by init, and so does not stay a zombie for as long as we run.
+        match process::fork().context(|| "cannot fork")? {
+            Some(_) => Ok(()),
+            None => process::finish_with_only(kept.as_fd(), |kept| work(kept.into())),
+        }
+    })
+}
+
+fn require_success(child: Child) -> Result<()> {
+    let status = child.wait()?;
+    ensure!(status == 0, "a child process ended with status {status}");
+    Ok(())
+}
+
+/// The NodeManager reads our output to its end before it takes our exit status.
+fn leave_callers_streams() -> Result<()> {
+    let null =
+        File::options().read(true).write(true).open("/dev/null").context(|| "cannot open /dev/null")?;
+    Ok(unistd::dup2_stdin(&null).and(unistd::dup2_stdout(&null)).and(unistd::dup2_stderr(&null))?)
+}
+
+/// A program that only root can have put there, with nothing of the caller's in its surroundings.
+pub fn root_command(program: &Path) -> Result<Command> {
+    walk::root_controlled(program).context(|| format!("cannot run {} as root", program.display()))?;
+    let mut command = Command::new(program);
+    command.env_clear().env("PATH", "/usr/sbin:/usr/bin:/sbin:/bin").current_dir("/").stdin(Stdio::null());
+    Ok(command)
+}
+
+pub fn spawn(command: &mut Command) -> Result<std::process::Child> {
+    command.spawn().context(|| format!("cannot start {}", command.get_program().display()))
+}
+
+/// Returns only if the program cannot be started.
+pub fn become_program(command: &mut Command) -> Result<()> {
+    let cause = std::os::unix::process::CommandExt::exec(command);
+    Err(cause).context(|| format!("cannot start {}", command.get_program().display()))
+}
