@@ -7,6 +7,7 @@ use container_executor::config::Config;
 use container_executor::model::devices::Verdict;
 use container_executor::model::error::{Context, Result};
 use container_executor::model::names::ContainerId;
+use container_executor::model::text::short_list;
 use container_executor::model::usage::{Cpu, Memory, Pids};
 use nix::errno::Errno;
 use nix::unistd::{SysconfVar, sysconf};
@@ -80,9 +81,10 @@ pub fn run(config: &Config, only: Option<&ContainerId>, as_json: bool) -> Result
         cores: sysconf(SysconfVar::_NPROCESSORS_ONLN)?,
     };
     let report = Report { containers, node };
-    match as_json {
-        true => crate::show(serde_json::to_string(&report).map_err(|cause| error!("{cause}"))?),
-        false => crate::show(table(&report, if only.is_some() { usize::MAX } else { DEVICES_IN_A_ROW })),
+    if as_json {
+        crate::show(serde_json::to_string(&report).map_err(|cause| error!("{cause}"))?)
+    } else {
+        crate::show(table(&report, if only.is_some() { usize::MAX } else { DEVICES_IN_A_ROW }))
     }
 }
 
@@ -144,11 +146,7 @@ impl Trees {
                 devices: devices.map(read_devices).transpose()?.unwrap_or_default(),
             };
             // The files of a removed cgroup read as absent, which would pass for "no limit".
-            let still_there = cgroups
-                .iter()
-                .flatten()
-                .map(|cgroup| cgroup.dir.has("cgroup.procs"))
-                .collect::<Result<Vec<_>>>()?;
+            let still_there = cgroups.iter().flatten().map(Cgroup::exists).collect::<Result<Vec<_>>>()?;
             Ok((!still_there.is_empty() && !still_there.contains(&false)).then_some(container))
         };
         match read() {
@@ -169,12 +167,6 @@ fn read_devices(cgroup: &Cgroup) -> Result<Devices> {
 
 fn cell<T: ToString>(value: Option<T>) -> String {
     value.map_or("-".to_owned(), |value| value.to_string())
-}
-
-fn rule_list(rules: &[String], most: usize) -> String {
-    let shown: Vec<_> = rules.iter().take(most).map(String::as_str).collect();
-    let more = if rules.len() > most { format!(" and {} more", rules.len() - most) } else { String::new() };
-    shown.join(", ") + &more
 }
 
 fn table(Report { containers, node }: &Report, most_devices: usize) -> String {
@@ -201,7 +193,7 @@ fn table(Report { containers, node }: &Report, most_devices: usize) -> String {
             .denied
             .as_deref()
             .filter(|rules| !rules.is_empty())
-            .map(|rules| rule_list(rules, most_devices));
+            .map(|rules| short_list(rules.iter(), most_devices));
         let exceptions = devices.allowed.as_deref().filter(|rules| !rules.is_empty());
         table.add_row([
             id.clone(),
@@ -216,8 +208,9 @@ fn table(Report { containers, node }: &Report, most_devices: usize) -> String {
             seconds(cpu.throttled_seconds),
             cell(pids.current) + &pids.limit.map_or(String::new(), |limit| format!("/{limit}")),
             cell(denied)
-                + &exceptions
-                    .map_or(String::new(), |rules| format!("; except {}", rule_list(rules, most_devices))),
+                + &exceptions.map_or(String::new(), |rules| {
+                    format!("; except {}", short_list(rules.iter(), most_devices))
+                }),
         ]);
     }
     for column in table.column_iter_mut() {

@@ -51,9 +51,10 @@ fn run(arguments: &ArgMatches) -> Result<()> {
         "demo" => demo::run(&beside_us),
         "install" => {
             let home = path("hadoop-home")?.unwrap_or_default();
-            match options.get_flag("rollback") {
-                true => install::roll_back(&home),
-                false => install::install(&home, text("group"), &path("executor")?.unwrap_or(beside_us)),
+            if options.get_flag("rollback") {
+                install::roll_back(&home)
+            } else {
+                install::install(&home, text("group"), &path("executor")?.unwrap_or(beside_us))
             }
         }
         "setup-cgroups" => {

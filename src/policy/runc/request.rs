@@ -158,6 +158,10 @@ fn check(request: Request) -> Result<Plan> {
     }
     ensure!(mounts.len() <= MAX_MOUNTS, "there are more than {MAX_MOUNTS} mounts");
 
+    let mut binds = mounts.into_iter().map(bind).collect::<Result<Vec<_>>>()?;
+    // As Docker does, or a job's mount of the Hadoop home would cover its own directories below that.
+    binds.sort_by_key(|bind| bind.destination.components().count());
+
     let stores = match (request.https, request.keystore_path.zip(request.truststore_path)) {
         (1, None) => bail!("https needs keystorePath and truststorePath"),
         (1, Some(stores)) => Some(stores.into()),
@@ -173,7 +177,7 @@ fn check(request: Request) -> Result<Plan> {
         layers_to_keep: request.reap_layer_keep_count,
         process,
         hostname,
-        binds: mounts.into_iter().map(bind).collect::<Result<_>>()?,
+        binds,
         linux,
         hierarchy: cgroup.as_ref().map(HierarchyName::above).transpose()?,
     })

@@ -107,11 +107,11 @@ fn spec_confines_the_container_whatever_was_asked() {
         ("/process/capabilities/bounding", json!([])),
         ("/linux/seccomp", seccomp),
         ("/linux/resources", json!({"cpu": {"shares": 4}, "devices": [{"allow": false, "access": "rwm"}]})),
-        ("/mounts/8/options", json!(["rbind", "rprivate", "rw", "nosuid", "nodev", "noexec"])),
+        ("/mounts/7/options", json!(["rbind", "rprivate", "rw", "nosuid", "nodev", "noexec"])),
     ] {
         assert_eq!(spec.pointer(path), Some(&expected), "{path}");
     }
-    assert!(spec["hooks"].is_null() && spec["mounts"][8]["source"].as_str().unwrap().starts_with(RUN_ROOT));
+    assert!(spec["hooks"].is_null() && spec["mounts"][7]["source"].as_str().unwrap().starts_with(RUN_ROOT));
     let masked = spec["linux"]["maskedPaths"].as_array().unwrap();
     assert!(["/proc/kcore", "/proc/keys", "/proc/acpi"].iter().all(|path| masked.contains(&json!(path))));
     assert_ownership(job.private("pid"), "yarn:hadoop 700");
