@@ -1,7 +1,7 @@
 //! `ce-admin setup-cgroups`: makes YARN's hierarchy, and hands it to the NodeManager's user alone.
 
 use crate::yarn_site::CGROUPS;
-use container_executor::cgroup::{Cgroup, Controller, Mount};
+use container_executor::cgroup::{Cgroup, Controller, Hierarchy, Mount};
 use container_executor::config::Config;
 use container_executor::model::error::{Context, Result};
 use container_executor::model::text::one_line;
@@ -63,6 +63,8 @@ pub fn run(config: &Config, user: &str, link_dir: &Path) -> Result<()> {
         eprintln!("{}", one_line(format_args!("Delegated {} to {user}.", hierarchy.dir.path.display())));
     }
 
+    Hierarchy::update_protection(&config.cgroups)?;
+
     eprintln!("Put these in yarn-site.xml:");
     properties.iter().try_for_each(|(name, value)| {
         let value = one_line(value).replace('&', "&amp;").replace('<', "&lt;");
@@ -84,9 +86,9 @@ fn enable_controllers(config: &Config, top: &Cgroup) -> Result<()> {
     for name in config.cgroups.hierarchy.steps() {
         cgroup = cgroup.child(name)?;
         enable(&cgroup)?;
-        // A container's memory is protected only as far as that of its ancestors is.
-        if controllers.contains(&"memory") && cgroup.read("memory.low")? == "0" {
-            cgroup.write("memory.low", "max")?;
+        // It would protect all that jobs use, at the cost of the node's other services.
+        if controllers.contains(&"memory") && cgroup.read("memory.low")? == "max" {
+            cgroup.write("memory.low", 0)?;
         }
     }
     Ok(())

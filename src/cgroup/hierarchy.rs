@@ -98,6 +98,13 @@ impl Hierarchy {
     pub fn find(config: &Cgroups, controller: Controller) -> Result<Option<Self>> {
         Mount::find(config, controller)?.map_or(Ok(None), |mount| mount.hierarchy(config).if_exists())
     }
+
+    /// Call when a container has started, ended or been resized.
+    pub fn update_protection(config: &Cgroups) -> Result<()> {
+        let Some(Self(hierarchy)) = Self::find(config, Controller::Memory)? else { return Ok(()) };
+        let updated = hierarchy.interface.update_protection(&hierarchy);
+        updated.context(|| "cannot update the protection of the containers' memory")
+    }
 }
 
 impl Cgroup {

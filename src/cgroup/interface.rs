@@ -55,6 +55,8 @@ pub(super) trait Interface: Sync {
         limit: Limit,
         swap: Option<Limit>,
     ) -> Result<()>;
+    /// Gives `hierarchy` the protection that its running containers have been granted between them.
+    fn update_protection(&self, hierarchy: &Cgroup) -> Result<()>;
     /// Fails unless the list in `file`, `cpuset.cpus` or `cpuset.mems`, is what the kernel goes by.
     fn verify_pinning(&self, cgroup: &Cgroup, file: &str) -> Result<()>;
     /// The value of [`Layout::swap_limit`] that allows `swap`, or `None` if there is none.

@@ -7,6 +7,7 @@ mod limits;
 mod memory_record;
 pub mod mount_table;
 mod set;
+pub mod systemd;
 mod usage;
 mod v1;
 mod v2;
@@ -101,6 +102,11 @@ impl Cgroup {
         self.write_each(file, [value])
     }
 
+    /// Moves this process, which must have one thread, into the cgroup.
+    fn join(&self) -> Result<()> {
+        self.write(self.interface.layout().members, 0)
+    }
+
     /// The kernel takes one value per write.
     fn write_each(&self, file: &str, values: impl IntoIterator<Item: std::fmt::Display>) -> Result<()> {
         let mut open = self.open(file, OFlag::O_WRONLY)?;
@@ -154,7 +160,7 @@ impl Cgroup {
     }
 
     /// The live processes in this cgroup and below.
-    pub(crate) fn processes(&self) -> Result<Vec<Pid>> {
+    pub fn processes(&self) -> Result<Vec<Pid>> {
         let mut pids = Vec::new();
         let listed = self.bottom_up(0, &mut |cgroup, _| {
             let text = cgroup.read("cgroup.procs").unless(Errno::ENODEV)?.unwrap_or_default();

@@ -1,6 +1,7 @@
 //! The cgroups of one container: starting a process in them, ending their processes, and removing them.
 
-use super::{Cgroup, Controller};
+use super::{Cgroup, Controller, Mount};
+use crate::config::Cgroups;
 use crate::model::error::{Context, Exit, Result};
 use crate::model::names::Component;
 use crate::os::files::is_same_file;
@@ -68,6 +69,15 @@ impl CgroupSet {
         Ok(())
     }
 
+    /// The member in that tree. If there is none, it is made in the hierarchy.
+    pub fn ensure_in(&mut self, tree: &Mount, location: &Cgroups) -> Result<&Cgroup> {
+        if self.in_tree_of(&tree.0).is_none() {
+            let (made, _) = tree.hierarchy_or_make(location)?.0.child_or_make(&self.container)?;
+            self.add(made, true)?;
+        }
+        Ok(self.in_tree_of(&tree.0).expect("it has just been added"))
+    }
+
     /// Adds one that a NodeManager has made. Before Hadoop 3.5, it cannot remove a v2 cgroup.
     pub fn add_node_managers(&mut self, cgroup: Cgroup) -> Result<()> {
         let is_ours = cgroup.interface.layout().is_unified;
@@ -91,7 +101,7 @@ impl CgroupSet {
         let join_and_work = |parent: &Parent| {
             for cgroup in self.cgroups() {
                 if birthplace.get().is_none_or(|birthplace| !std::ptr::eq(birthplace, cgroup)) {
-                    cgroup.write(cgroup.interface.layout().members, 0).exit(Exit::CGROUP)?;
+                    cgroup.join().exit(Exit::CGROUP)?;
                 }
             }
             work(parent)

@@ -20,7 +20,6 @@ use crate::os::installation::{Fault, Installation};
 use crate::os::session::Session;
 use crate::os::sys::{process, startup};
 use crate::os::traffic::Batch;
-use crate::os::user::RunAsUser;
 use crate::os::{report, syslog};
 use crate::{cli, launch};
 use caps::Capability::{self, *};
@@ -98,7 +97,7 @@ fn serve(arguments: &[OsString]) -> Result<Result<(), Vec<Fault>>> {
     }
     let caller = Caller::take_over(group)?;
     identity::keep_capabilities(&capabilities_for(&request))?;
-    carry_out(&request, &Session { config, caller, inherited, own_files: [executor, config_path] }).map(Ok)
+    carry_out(&request, &Session { config, caller, inherited, executor, config_path }).map(Ok)
 }
 
 fn runs_a_program_as_root(request: &Request) -> bool {
@@ -172,7 +171,7 @@ fn run_as(request: &RunAs, session: &Session) -> Result<()> {
             report::say(error);
         }
     };
-    let user = RunAsUser::check(&request.user, &session.config.users).inspect_err(tell_user)?;
+    let user = session.run_as(&request.user).inspect_err(tell_user)?;
     match &request.action {
         Action::Localize(request) => localize::run(request, &user, session).inspect_err(tell_user),
         Action::Launch { job, cgroups } => launch::plain::launch(job, cgroups, &user, session),

@@ -20,6 +20,9 @@ pub fn run(call: &ModuleCall<Limits>, config: &Config, caller: &Caller) -> Resul
     let mut made = Vec::new();
     let result = find_or_make(request, id, config, caller, &mut made).and_then(|cgroups| {
         change(request, &cgroups)?;
+        if request.memory.is_some() || request.headroom.is_some() {
+            Hierarchy::update_protection(&config.cgroups).unwrap_or_else(report::warn);
+        }
         // The agent has to remove them in the end, also those that an interrupted call has made.
         let trees = cgroups.values().map(|cgroup| (cgroup.stat.st_dev, &cgroup.dir.path));
         let paths: BTreeSet<_> = BTreeMap::from_iter(trees).into_values().collect();

@@ -45,6 +45,8 @@ pub struct Users {
     pub min_uid: u32,
     pub allowed_system: BTreeSet<String>,
     pub banned: BTreeSet<String>,
+    /// The config does not set `banned.users`.
+    pub has_built_in_bans: bool,
 }
 
 #[derive(Debug, PartialEq)]
@@ -139,10 +141,12 @@ impl Config {
     fn read(settings: &mut Settings) -> Option<Self> {
         settings.enter(TOP);
         let group = settings.get(GROUP_KEY, "", values::group_name).unwrap_or_default();
+        let banned = settings.get("banned.users", "yarn,mapred,hdfs,bin", list(account_name))?;
         let users = Users {
+            banned,
+            has_built_in_bans: settings.used_default,
             min_uid: settings.get("min.user.id", "1000", |text| number(text, 0..=u32::MAX))?,
             allowed_system: settings.get("allowed.system.users", "", list(account_name)).unwrap_or_default(),
-            banned: settings.get("banned.users", "yarn,mapred,hdfs,bin", list(account_name))?,
         };
         let features = Features {
             traffic_control: settings.flag("feature.tc.enabled"),

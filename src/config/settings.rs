@@ -26,6 +26,8 @@ pub(super) struct Settings {
     section: &'static str,
     is_on: bool,
     switched_off: Vec<&'static str>,
+    /// Whether the key that was asked for last is unset.
+    pub used_default: bool,
     pub known: Vec<Setting>,
     pub ignored: Vec<(usize, String)>,
     pub problems: Vec<Problem>,
@@ -43,6 +45,7 @@ impl Settings {
             section: TOP,
             is_on: true,
             switched_off: Vec::new(),
+            used_default: false,
             known: Vec::new(),
             ignored: Vec::new(),
             problems,
@@ -114,10 +117,11 @@ impl Settings {
                 (Ok(false), Some((earlier_number, earlier_text))) => self.refuse(
                     [*earlier_number, number],
                     format!("{key} is set to both {earlier_text:?} and {text:?}"),
-                    "keep the right line and delete the other",
+                    "keep the right line and delete the other; Hadoop's own executor went by the first",
                 ),
             }
         }
+        self.used_default = first.is_none();
         if first.is_none() && !default.is_empty() {
             let _ = agrees(default);
         }

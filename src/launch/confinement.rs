@@ -4,7 +4,7 @@
 
 use super::lock::ContainerLock;
 use super::record::{Record, RecordedCgroup};
-use crate::cgroup::{Cgroup, CgroupSet, Controller, Mount};
+use crate::cgroup::{Cgroup, CgroupSet, Controller, Hierarchy, Mount, systemd};
 use crate::config::{Cgroups, Config};
 use crate::model::devices::Policy;
 use crate::model::error::{Context, Exit, Result};
@@ -23,6 +23,8 @@ pub(super) struct Confinement {
     location: Cgroups,
     /// The administrator's, each with the tree that it is applied in.
     rules: Vec<(Rule, Mount)>,
+    /// systemd's trees, in which a cgroup of its own keeps the container out of the agent's unit.
+    systemd_trees: Vec<Mount>,
     occupant: Occupant,
 }
 
@@ -70,7 +72,8 @@ impl Confinement {
                 Controller::Devices => config.has_device_module(),
                 _ => config.resources.module_enabled,
             };
-            plan.add_existing(Controller::ALL.into_iter().filter(is_managed))
+            plan.add_existing(Controller::ALL.into_iter().filter(is_managed))?;
+            plan.add_systemd_trees()
         };
         look().exit(Exit::CGROUP).map(|()| plan)
     }
@@ -84,7 +87,8 @@ impl Confinement {
                 plan.cgroups.add(cgroup, false)?;
             }
             plan.add_rules(AdminPolicy::resolve(config, &ThisMachine::default())?.merged(), config)?;
-            plan.add_existing(Controller::ALL)
+            plan.add_existing(Controller::ALL)?;
+            plan.add_systemd_trees()
         };
         look().exit(Exit::CGROUP).map(|()| plan)
     }
@@ -120,6 +124,7 @@ impl Confinement {
             cgroups: CgroupSet::new(container),
             location: config.cgroups.clone(),
             rules: Vec::new(),
+            systemd_trees: Vec::new(),
             occupant,
         }
     }
@@ -161,6 +166,17 @@ impl Confinement {
     /// False if the container has no cgroup in that tree's hierarchy.
     fn add_existing_in(&mut self, mount: &Mount) -> Result<bool> {
         let Some(cgroup) = mount.0.child(self.relative_path()).if_exists()? else { return Ok(false) };
+        // The sweeper ends all that is in or below it. Any name is allowed, so this could be a service's.
+        let name = &self.cgroups.container;
+        if self.occupant != Occupant::Shell && ContainerId::parse(name).is_err() {
+            let is_in_use = cgroup.has_children()? || !cgroup.processes()?.is_empty();
+            let is_relaunch = || ContainerLock::read_record(name).map(|record| record.is_some());
+            ensure!(
+                !is_in_use || is_relaunch()?,
+                "{} is in use, and is not a container's cgroup",
+                cgroup.dir.path.display()
+            );
+        }
         // One that is root's was made by an earlier launch, and the agent may be unable to remove it.
         let is_roots = cgroup.stat.st_uid == 0;
         match self.occupant {
@@ -171,13 +187,23 @@ impl Confinement {
         Ok(true)
     }
 
+    /// Docker and runc do this for their containers themselves.
+    fn add_systemd_trees(&mut self) -> Result<()> {
+        if !self.is_empty() {
+            self.systemd_trees = systemd::trees()?;
+        }
+        Ok(())
+    }
+
+    /// Whether the container has no cgroup.
     fn is_empty(&self) -> bool {
         self.cgroups.members().is_empty() && self.rules.is_empty()
     }
 
     /// The trees in which [`Self::apply`] will make a cgroup.
     pub fn missing(&self) -> impl Iterator<Item = &Mount> {
-        self.rules.iter().map(|(_, mount)| mount).filter(|mount| self.cgroups.in_tree_of(&mount.0).is_none())
+        let trees = self.rules.iter().map(|(_, mount)| mount).chain(&self.systemd_trees);
+        trees.filter(|mount| self.cgroups.in_tree_of(&mount.0).is_none())
     }
 
     pub fn is_for_image(&self) -> bool {
@@ -196,15 +222,19 @@ impl Confinement {
             && (!self.is_empty() || self.runtime_parent().is_some())
         {
             // A full /run must not stop a job.
-            lock.write_record(&self.record(pid_file)).unless(Errno::ENOSPC).exit(Exit::CGROUP)?;
-        }
-        let Self { cgroups, location, rules, .. } = self;
-        let applied = rules.iter().try_for_each(|(rule, mount)| {
-            if cgroups.in_tree_of(&mount.0).is_none() {
-                let (made, _) = mount.hierarchy_or_make(location)?.0.child_or_make(&cgroups.container)?;
-                cgroups.add(made, true)?;
+            if lock.write_record(&self.record(pid_file)).unless(Errno::ENOSPC).exit(Exit::CGROUP)?.is_none() {
+                report::warn("what the container leaves running will not be ended: /run is full");
             }
-            let cgroup = cgroups.in_tree_of(&mount.0).expect("it has just been added");
+        }
+        let Self { cgroups, location, rules, systemd_trees, .. } = self;
+        for tree in systemd_trees {
+            if cgroups.ensure_in(tree, location).unless(Errno::EROFS).exit(Exit::CGROUP)?.is_none() {
+                let tree = tree.0.dir.path.display();
+                report::warn(format_args!("{tree} is read-only, so the container stays in the agent's unit"));
+            }
+        }
+        let applied = rules.iter().try_for_each(|(rule, mount)| {
+            let cgroup = cgroups.ensure_in(mount, location)?;
             cgroup.require(rule.controller())?;
             match rule {
                 Rule::Devices(policy) => cgroup.restrict_devices(policy.clone()),
@@ -230,8 +260,24 @@ impl Confinement {
         Record {
             container: self.cgroups.container.to_string(),
             pid_file: pid_file.map(text),
+            pid_file_device: pid_file.and_then(Record::device_holding),
             cgroups: existing.chain(planned).collect(),
             runtime_parent: self.runtime_parent().as_deref().map(text),
+        }
+    }
+
+    /// Takes this process out of the agent's unit, so that it can record the status of a container that
+    /// outlives the unit.
+    pub fn leave_agents_unit(&self) {
+        if self.is_for_image() || !self.is_empty() {
+            systemd::leave_unit().context(|| "cannot leave the agent's unit").unwrap_or_else(report::warn);
+        }
+    }
+
+    /// Call when the container has started, and when its last process has ended.
+    pub fn update_protection(&self) {
+        if !self.is_empty() {
+            Hierarchy::update_protection(&self.location).unwrap_or_else(report::warn);
         }
     }
 

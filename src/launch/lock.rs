@@ -18,14 +18,14 @@ use std::fs::{File, TryLockError};
 use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::Path;
 
-const STATE_DIR: &str = "/run/container-executor";
+pub const STATE_DIR: &str = "/run/container-executor";
 
-pub(super) struct ContainerLock {
+pub struct ContainerLock {
     pub name: Component,
     pub file: File,
 }
 
-fn whole_file(kind: libc::c_int) -> libc::flock {
+pub(super) fn whole_file(kind: libc::c_int) -> libc::flock {
     libc::flock { l_type: kind as _, l_whence: libc::SEEK_SET as _, l_start: 0, l_len: 0, l_pid: 0 }
 }
 

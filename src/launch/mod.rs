@@ -8,10 +8,10 @@ pub(crate) mod docker;
 #[cfg(feature = "images")]
 mod image;
 mod job_log;
-mod lock;
+pub mod lock;
 mod pipeline;
 pub(crate) mod plain;
-mod record;
+pub mod record;
 #[cfg(feature = "runc")]
 pub(crate) mod runc;
 pub(crate) mod shell;

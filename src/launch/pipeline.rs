@@ -76,12 +76,24 @@ impl Launch<'_> {
             let workspace = Workspace::prepare(job, sources, confinement.is_for_image(), user, session)?;
             confinement.apply(lock.as_ref(), Some(&job.pid_file))?;
             watch = Some(Watch::start(&confinement).exit(Exit::CGROUP)?);
+            // Leaving the unit may wait for RCU, and so comes after the start of a plain container. A runtime
+            // has to be born outside the unit, and waits for the same grace period anyway.
+            let is_for_image = confinement.is_for_image();
+            if is_for_image {
+                confinement.leave_agents_unit();
+            }
             let (process, pid) = backend.start(workspace, &confinement)?;
             group = pid;
 
             let released = self.publish_and_release(backend, &process, pid, &confinement, &status_files);
             match released {
-                Ok(()) => sweeper::adopt_abandoned(&job.placement.container, &session.config),
+                Ok(()) => {
+                    if !is_for_image {
+                        confinement.leave_agents_unit();
+                    }
+                    confinement.update_protection();
+                    sweeper::adopt_abandoned(&job.placement.container, &session.config);
+                }
                 Err(_) => backend.abort(&process),
             }
             process::release_free_memory();
@@ -90,6 +102,8 @@ impl Launch<'_> {
         };
         let outcome = run_container();
 
+        // A restarted NodeManager may relaunch as soon as it sees the status.
+        lock.iter().try_for_each(ContainerLock::allow_relaunch).unwrap_or_else(report::warn);
         // The status comes before anything that may block. A restarted NodeManager waits only 2 s for it.
         status_files.record(&outcome).unwrap_or_else(report::warn);
         let log = JobLog { placement: &job.placement, user };

@@ -5,21 +5,23 @@ use crate::model::error::{Context, Result};
 use crate::model::names::Component;
 use crate::os::files::Dir;
 use serde::{Deserialize, Serialize};
+use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
 #[derive(Default, Deserialize, Serialize)]
-pub(super) struct Record {
+pub struct Record {
     /// The name of its cgroups.
     pub container: String,
     /// Absent for a shell, whose processes are the container's to end.
     pub pid_file: Option<String>,
+    pub pid_file_device: Option<u64>,
     pub cgroups: Vec<RecordedCgroup>,
     /// The path that Docker or runc was given, at which they make a cgroup in every tree.
     pub runtime_parent: Option<String>,
 }
 
 #[derive(Deserialize, Serialize)]
-pub(super) struct RecordedCgroup {
+pub struct RecordedCgroup {
     pub path: String,
     /// Device and inode, since the agent may redirect a path that it has named. Absent if it was yet to be made.
     pub identity: Option<(u64, u64)>,
@@ -28,13 +30,25 @@ pub(super) struct RecordedCgroup {
 
 impl Record {
     pub fn encode(&self) -> Result<Vec<u8>> {
-        serde_json::to_vec(self).map_err(|cause| error!("{cause}"))
+        Ok(serde_json::to_vec(self)?)
     }
 
     /// `None` for the empty file of a container without cgroups.
     pub fn decode(bytes: &[u8]) -> Option<Self> {
         // A writer that was killed may have left the tail of a longer record.
         serde_json::Deserializer::from_slice(bytes).into_iter().next()?.ok()
+    }
+
+    /// The device of the file, or of the nearest directory above it that exists.
+    pub(super) fn device_holding(path: &Path) -> Option<u64> {
+        path.ancestors().find_map(|path| path.metadata().ok()).map(|found| found.dev())
+    }
+
+    /// Whether the NodeManager has deleted the pid file. A disk that fails, or has been unmounted, does not show that.
+    pub(super) fn is_released(&self) -> bool {
+        self.pid_file.as_deref().map(Path::new).is_some_and(|path| {
+            matches!(path.try_exists(), Ok(false)) && Self::device_holding(path) == self.pid_file_device
+        })
     }
 
     /// Those that still exist, each with whether it is ours to remove.
@@ -51,7 +65,7 @@ impl Record {
         Ok(cgroups)
     }
 
-    pub fn open_set(&self) -> Result<CgroupSet> {
+    pub(super) fn open_set(&self) -> Result<CgroupSet> {
         let mut set = CgroupSet::new(&Component::parse(&self.container)?);
         self.open_cgroups()?.into_iter().try_for_each(|(cgroup, is_ours)| set.add(cgroup, is_ours))?;
         Ok(set)

@@ -58,7 +58,7 @@ fn in_docker(_: &CommandFile, session: &Session) -> Result<u8> {
 }
 
 fn beside_the_job(plan: &Plan, session: &Session) -> Result<u8> {
-    let user = RunAsUser::check(plan.user, &session.config.users)?;
+    let user = session.run_as(plan.user)?;
     let own_name = Component::parse(&format!("shell-{}", std::process::id()))?;
     let through_links = || shell::container_of(&plan.work_dir.canonicalize().ok()?);
     // Outside any container, the administrator's rules still hold.
@@ -70,6 +70,7 @@ fn beside_the_job(plan: &Plan, session: &Session) -> Result<u8> {
     let status =
         confinement.apply(lock.as_ref(), None).and_then(|()| start(plan, &user, &confinement, session));
     if makes_cgroups {
+        lock.iter().try_for_each(ContainerLock::allow_relaunch).unwrap_or_else(report::warn);
         sweeper::sweep(lock, &confinement, Ended::default(), &session.config).unwrap_or_else(report::warn);
     }
     status

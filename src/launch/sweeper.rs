@@ -8,7 +8,7 @@
 use super::confinement::Confinement;
 use super::job_log::JobLog;
 use super::lock::ContainerLock;
-use crate::cgroup::{CgroupSet, mount_table};
+use crate::cgroup::{CgroupSet, Hierarchy, mount_table};
 use crate::config::Config;
 use crate::model::error::{Context, Result};
 use crate::model::names::Component;
@@ -43,7 +43,13 @@ pub(super) fn sweep(
     ended: Ended,
     config: &Config,
 ) -> Result<()> {
+    if let Some(lock) = &lock
+        && lock.is_wanted()?
+    {
+        return Ok(());
+    }
     let is_done = remove_if_empty(&confinement.cgroups, confinement.runtime_parent().as_deref());
+    confinement.update_protection();
     lock.map_or(Ok(()), |lock| conclude(lock, is_done?, ended, config))
 }
 
@@ -68,7 +74,6 @@ fn conclude(lock: ContainerLock, is_done: bool, ended: Ended, config: &Config) -
     if is_done {
         return lock.remove();
     }
-    lock.allow_relaunch()?;
     subprocess::in_background(&lock.file, |file| {
         let lock = ContainerLock { name: lock.name.clone(), file };
         // The lock file stays after a failure, so the next launch tries again.
@@ -107,6 +112,7 @@ fn keep_watch(lock: &ContainerLock, ended: Ended, config: &Config) -> Result<()>
     let record =
         ContainerLock::read_record(&lock.name)?.ok_or_else(|| error!("its cgroups were not recorded"))?;
     let (cgroups, pid_file) = (record.open_set()?, record.pid_file.as_deref().map(Path::new));
+    let runtime_parent = record.runtime_parent.as_deref().map(Path::new);
     let may_kill = config.resources.kill_strays && pid_file.is_some();
     if !may_kill && record.runtime_parent.is_none() && cgroups.members().iter().all(|member| !member.is_ours)
     {
@@ -118,25 +124,32 @@ fn keep_watch(lock: &ContainerLock, ended: Ended, config: &Config) -> Result<()>
         Leftovers { cgroups: &cgroups, ended, terminated: BTreeSet::new(), kill_at: None, killed: false };
     let started = Instant::now();
     let (mut pid_file_seen, mut last_busy, mut pause) = (started, started, FIRST_PAUSE);
+    let mut was_busy = true;
     while !lock.is_wanted()? {
-        // A disk that cannot answer does not show that the NodeManager is done with the container.
-        let is_released = pid_file.is_some_and(|path| matches!(path.try_exists(), Ok(false)));
+        let is_released = record.is_released();
         if !is_released {
             pid_file_seen = Instant::now();
         }
-        if !remove_if_empty(&cgroups, record.runtime_parent.as_deref().map(Path::new))? {
+        let is_busy = !cgroups.processes()?.is_empty();
+        if is_busy {
             last_busy = Instant::now();
             if may_kill && started.elapsed() >= grace {
                 leftovers.end(is_released && pid_file_seen.elapsed() >= grace)?;
             }
-        } else if is_released {
-            // The NodeManager has given up on those of its own cgroups that were busy when it came for them.
-            if cgroups.remove(|_| true).unless(Errno::EBUSY)?.is_some() {
+        } else {
+            if was_busy {
+                Hierarchy::update_protection(&config.cgroups).unwrap_or_else(syslog::warn);
+            }
+            // Until the NodeManager is done with the container, it may be preparing the cgroups for a relaunch.
+            let is_due =
+                is_released || last_busy.elapsed() >= grace || pid_file.is_none() || !has_any_left(&cgroups)?;
+            // It has given up on those of its own that were busy when it came for them.
+            let remove_its_own = || cgroups.remove(|_| is_released).unless(Errno::EBUSY);
+            if is_due && remove_if_empty(&cgroups, runtime_parent)? && remove_its_own()?.is_some() {
                 return lock.remove();
             }
-        } else if last_busy.elapsed() >= grace || pid_file.is_none() || !has_any_left(&cgroups)? {
-            return lock.remove();
         }
+        was_busy = is_busy;
         std::thread::sleep(pause);
         pause = (pause * 2).min(LONGEST_PAUSE);
     }

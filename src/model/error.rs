@@ -122,6 +122,12 @@ impl From<std::io::Error> for Error {
     }
 }
 
+impl From<serde_json::Error> for Error {
+    fn from(error: serde_json::Error) -> Self {
+        Cause::Other(error.to_string()).into()
+    }
+}
+
 /// Makes a container's status ours, except for two that would take the node out of service.
 pub fn pass_on_status(status: u8) -> Result<()> {
     match Exit(status) {

@@ -208,19 +208,32 @@ pub fn check_binary(path: &Path, stat: &FileStat, group: Option<(&str, Gid)>, fa
     }
     for problem in problems {
         // A change of owner clears the setuid bit, so one command must do both.
-        let owner = group.map_or("root".to_owned(), |(name, _)| shell_word(format!("root:{name}")));
+        let owner = match group {
+            Some((name, _)) => shell_word(format!("root:{name}")),
+            // Without its setuid bit the executor may be unable to read the config, but root's shell can.
+            None => {
+                let config = shell_word(config_path_for(path));
+                format!(r#""root:$(grep -oPm1 '{GROUP_KEY}\s*=\s*\K[^#]*[^#\s]' {config})""#)
+            }
+        };
         let remedy = format!("chown {owner} {0} && chmod 6050 {0}", shell_word(path));
         faults.push(Fault::binary(format!("{} {problem}", path.display()), remedy));
     }
 }
 
 pub fn check_mount(path: &Path, faults: &mut Vec<Fault>) {
-    if statvfs(path).is_ok_and(|mount| mount.flags().contains(FsFlags::ST_NOSUID)) {
-        let problem = format!("{} is on a nosuid mount, where its setuid bit has no effect", path.display());
-        let remedy = format!(
-            "mount -o remount,bind,suid \"$(findmnt -no TARGET -T {} | tail -n 1)\"",
-            shell_word(path)
-        );
-        faults.push(Fault::binary(problem, remedy));
+    let options = [
+        (FsFlags::ST_NOSUID, "suid", "its setuid bit has no effect"),
+        (FsFlags::ST_NOEXEC, "exec", "no program can be run"),
+    ];
+    for (flag, option, effect) in options {
+        if statvfs(path).is_ok_and(|mount| mount.flags().contains(flag)) {
+            let problem = format!("{} is on a no{option} mount, where {effect}", path.display());
+            faults.push(Fault::binary(problem, remount_command(path, option)));
+        }
     }
+}
+
+pub fn remount_command(path: &Path, option: &str) -> String {
+    format!("mount -o remount,bind,{option} \"$(findmnt -no TARGET -T {} | tail -n 1)\"", shell_word(path))
 }

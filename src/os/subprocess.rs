@@ -39,9 +39,7 @@ impl Child {
         }
         drop(socket);
         let parent = Parent(childs_end);
-        let Err(error) = work(&parent) else { process::exit(0) };
-        let _ = (&parent.0).write_all((MARK.to_owned() + &one_line(&error)).as_bytes());
-        process::exit(error.exit.0)
+        parent.finish(work(&parent))
     }
 
     /// Waits until the child has called [`Parent::announce`] or reported a failure. False if it died first.
@@ -83,6 +81,12 @@ impl Child {
 }
 
 impl Parent {
+    fn finish(&self, result: Result<()>) -> ! {
+        let Err(error) = result else { process::exit(0) };
+        let _ = (&self.0).write_all((MARK.to_owned() + &one_line(&error)).as_bytes());
+        process::exit(error.exit.0)
+    }
+
     pub fn announce(&self) -> Result<()> {
         (&self.0).write_all(MARK.as_bytes()).context(|| "cannot reach the parent process")
     }
@@ -98,8 +102,12 @@ pub fn in_child(work: impl FnOnce() -> Result<()>) -> Result<()> {
 }
 
 /// Like [`in_child`], for work on a disk that may hang. After `milliseconds` the child is left to itself.
+/// It has none of our descriptors, and so holds none of our locks.
 pub fn in_child_for_at_most(milliseconds: u16, work: impl FnOnce() -> Result<()>) -> Result<()> {
-    let child = Child::start(process::fork, |_| leave_callers_streams().and_then(|()| work()))?;
+    let child = Child::start(process::fork, |parent| {
+        leave_callers_streams()?;
+        process::finish_with_only(parent.0.as_fd(), |socket| Parent(socket.into()).finish(work()))
+    })?;
     let ready = poll(&mut [PollFd::new(child.socket.as_fd(), PollFlags::POLLIN)], milliseconds);
     ensure!(ready.context(|| "cannot wait for the child process")? > 0, "no answer within {milliseconds} ms");
     require_success(child)

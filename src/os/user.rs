@@ -5,6 +5,7 @@ use crate::config::Users;
 use crate::model::error::{Context, Result};
 use crate::model::job::Credentials;
 use crate::policy;
+use std::path::Path;
 
 /// An account that passed the administrator's rules.
 pub struct RunAsUser {
@@ -13,11 +14,12 @@ pub struct RunAsUser {
 }
 
 impl RunAsUser {
-    pub fn check(name: &str, rules: &Users) -> Result<Self> {
+    pub fn check(name: &str, rules: &Users, config_path: &Path) -> Result<Self> {
         ensure!(name != "root", "running as root is not allowed");
         let account = accounts::account(name).context(|| format!("cannot look up the user {name:?}"))?;
         let account = account.ok_or_else(|| error!("user {name:?} not found"))?;
-        policy::users::check([name, &account.name], account.uid.as_raw(), rules)?;
+        policy::users::check([name, &account.name], account.uid.as_raw(), rules)
+            .context(|| config_path.display())?;
         let groups = accounts::groups_of(&account).context(|| format!("cannot look up {name}'s groups"))?;
         Ok(Self {
             name: name.to_owned(),

@@ -10,7 +10,13 @@ pub fn check(names: [&str; 2], uid: u32, rules: &Users) -> Result<()> {
     // To the kernel, the highest id means "do not change".
     ensure!(uid != 0 && uid != u32::MAX, "user {name} has uid {uid}: running as root is not allowed");
     let is_in = |list: &BTreeSet<String>| names.iter().any(|name| list.contains(*name));
-    ensure!(!is_in(&rules.banned), "user {name} is banned by banned.users");
+    if is_in(&rules.banned) {
+        ensure!(
+            !rules.has_built_in_bans,
+            "user {name} is banned by a built-in list, which banned.users would replace"
+        );
+        bail!("user {name} is banned by banned.users");
+    }
     ensure!(
         uid >= rules.min_uid || is_in(&rules.allowed_system),
         "user {name} has uid {uid}, below the min.user.id of {}, and is not in allowed.system.users",
@@ -29,6 +35,7 @@ mod tests {
         let rules = config("allowed.system.users=daemon,toor,bob\nbanned.users=bob").users;
         check(["alice"; 2], 1000, &rules).unwrap();
         check(["daemon"; 2], 1, &rules).unwrap();
+        assert_refused(check(["hdfs"; 2], 1002, &config("").users), "built-in");
         assert_refused(check(["lp"; 2], 999, &rules), "min.user.id");
         assert_refused(check(["BOB", "bob"], 1001, &rules), "banned.users");
         assert_refused(check(["toor"; 2], 0, &rules), "root");

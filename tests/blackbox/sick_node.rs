@@ -46,6 +46,33 @@ fn job_runs_although_run_is_read_only() {
     running.finish().succeeds().complains("will not be ended");
 }
 
+#[test]
+fn unmounted_disk_is_not_taken_for_the_release_of_a_running_job() {
+    let node = Node::new();
+    node.configure("[resources]\nresources.stray-grace-seconds=0");
+    let (job, private) =
+        (Job::new("alice", 1).in_cgroups(&node, &["devices"]), format!("{}/nmPrivate", LOCAL_DIRS[0]));
+    mount_tmpfs(&private, &format!("uid={NM_UID},mode=700"));
+    let mut running = node.start(&job, "");
+    let (pid, _input) = (job.pid(), running.child.stdin.take());
+    drop(running);
+    nix::mount::umount(&*private).unwrap();
+    // This launch adopts the first, whose executor is dead.
+    node.launch(&Job::new("alice", 2), "sleep 1").succeeds();
+    assert!(is_alive(pid));
+}
+
+#[test]
+fn cgroup_of_a_service_is_not_taken_for_a_containers() {
+    let node = Node::new();
+    node.configure("[devices]\nmodule.enabled=true\ndevices.denied-numbers=60:1");
+    let service = node.hierarchy("devices").join("db.service");
+    std::fs::create_dir_all(service.join("worker")).unwrap();
+    let job = Job { id: "db.service".into(), ..Job::new("alice", 1) };
+    node.launch(&job, "true").exits(27).complains("is in use");
+    assert!(exists(service.join("worker")));
+}
+
 mod guest {
     use super::*;
 

@@ -115,6 +115,11 @@ impl Interface for V1 {
         memory::set(changes, cgroup, limit, swap)
     }
 
+    /// A soft limit does not depend on the parent's.
+    fn update_protection(&self, _: &Cgroup) -> Result<()> {
+        Ok(())
+    }
+
     /// The kernel has refused whatever the parent lacks.
     fn verify_pinning(&self, _: &Cgroup, _: &str) -> Result<()> {
         Ok(())

@@ -1,6 +1,7 @@
 //! Cgroup v2: one tree, in which a parent switches controllers on for its children.
 
 mod devices;
+mod protection;
 
 use super::device_record::Earlier;
 use super::interface::{Interface, Layout, OomWatch};
@@ -106,6 +107,10 @@ impl Interface for V2 {
             );
         }
         if limit == old_limit { Ok(()) } else { changes.set(cgroup, LAYOUT.memory_limit, limit) }
+    }
+
+    fn update_protection(&self, hierarchy: &Cgroup) -> Result<()> {
+        protection::update(hierarchy)
     }
 
     /// The kernel accepts what the parent lacks, and then runs the container elsewhere.

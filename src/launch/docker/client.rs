@@ -62,9 +62,11 @@ impl<'a> Client<'a> {
         Ok(self.ask(&["network", "inspect", network, "--format={{.Driver}}"])? == "bridge")
     }
 
-    /// Podman does not answer this.
     pub fn has_systemd_driver(&self) -> bool {
-        self.ask(&["info", "--format={{.CgroupDriver}}"]).is_ok_and(|driver| driver == "systemd")
+        let from_podman = |_| self.ask(&["info", "--format={{.Host.CgroupManager}}"]);
+        self.ask(&["info", "--format={{.CgroupDriver}}"])
+            .or_else(from_podman)
+            .is_ok_and(|driver| driver == "systemd")
     }
 
     /// Fails if the daemon cannot be reached. Other commands fail alike for that and for a missing container.

@@ -25,15 +25,17 @@ use checks::Checked;
 use client::State;
 use nix::unistd::Pid;
 use staging::Staging;
+use std::cell::Cell;
 use std::ffi::OsString;
 use std::fs::File;
 use std::io::Write;
 use std::path::Path;
 use std::process::{Child, Command};
 use std::thread::sleep;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 const RETRY_PAUSE: Duration = Duration::from_secs(3);
+const OUTPUT_PATIENCE: Duration = Duration::from_secs(30);
 const LONGEST_POLL: Duration = Duration::from_millis(500);
 
 pub fn launch(job: &Job, command_file: &Path, user: &RunAsUser, session: &Session) -> Result<()> {
@@ -42,7 +44,11 @@ pub fn launch(job: &Job, command_file: &Path, user: &RunAsUser, session: &Sessio
     let checked = checks::check(&launch, command_file, config).exit(Exit::DOCKER)?;
     let (confinement, cgroup_options) = cgroups::plan(&checked.plan, &client, &session.config)?;
     checked.plan.notices.iter().for_each(report::warn);
-    launch.run(&DockerBackend { launch: &launch, config, client, checked, cgroup_options }, confinement)
+    let attached_client = Cell::new(None);
+    launch.run(
+        &DockerBackend { launch: &launch, config, client, checked, cgroup_options, attached_client },
+        confinement,
+    )
 }
 
 /// Removes the container, and then its pinned mounts.
@@ -62,6 +68,7 @@ struct DockerBackend<'a> {
     client: Client<'a>,
     checked: Checked<'a>,
     cgroup_options: Vec<String>,
+    attached_client: Cell<Option<Child>>,
 }
 
 struct Started {
@@ -80,8 +87,12 @@ impl Backend for DockerBackend<'_> {
         let logs = session.caller.act_as(user, move || open_logs(&workspace.log_dirs)).exit(Exit::EXEC)?;
         let mut has_staged = false;
         let started = self.client.with_daemons_mounts(|| {
-            let staging =
-                if self.checked.plan.is_restart { None } else { Some(self.stage().exit(Exit::EXEC)?) };
+            let staging = if self.checked.plan.is_restart {
+                self.restage().map(|()| None)
+            } else {
+                self.stage().map(Some)
+            };
+            let staging = staging.exit(Exit::EXEC)?;
             has_staged = staging.is_some();
             let command = self.command(staging.as_ref()).exit(Exit::DOCKER)?;
             self.spawn(command, logs).exit(Exit::EXEC)
@@ -100,14 +111,19 @@ impl Backend for DockerBackend<'_> {
         self.client.kill(&self.checked.plan.id).unwrap_or_else(report::warn);
     }
 
-    fn wait(&self, mut started: Started) -> Result<u8> {
-        let status = self.persistently(started.first_process, || self.client.wait(&self.checked.plan.id));
-        // An attached client is still copying the last of the output.
-        let _ = started.client.wait();
-        status
+    fn wait(&self, started: Started) -> Result<u8> {
+        self.attached_client.set(Some(started.client));
+        self.persistently(started.first_process, || self.client.wait(&self.checked.plan.id))
     }
 
     fn clean_up(&self) -> Result<()> {
+        // It is still copying the last of the output, unless the log disk is frozen.
+        if let Some(mut client) = self.attached_client.take() {
+            let started = Instant::now();
+            while client.try_wait()?.is_none() && started.elapsed() < OUTPUT_PATIENCE {
+                sleep(Duration::from_millis(5));
+            }
+        }
         let plan = &self.checked.plan;
         if plan.removes_at_end { remove_container(&plan.id, self.config) } else { Ok(()) }
     }
@@ -132,7 +148,20 @@ impl DockerBackend<'_> {
             );
         }
         stale.map_or(Ok(()), Staging::release)?;
-        Staging::make(&plan.id, self.config)
+        let staging = Staging::make(&plan.id, self.config)?;
+        staging.save_binds(plan.arguments.iter().enumerate().filter_map(
+            |(number, argument)| match argument {
+                Argument::Bind { bind, .. } => Some((number, bind)),
+                _ => None,
+            },
+        ))?;
+        Ok(staging)
+    }
+
+    fn restage(&self) -> Result<()> {
+        let open = |bind: &_| self.launch.session.caller.act(|| self.checked.sources.open(bind));
+        Staging::existing(&self.checked.plan.id, self.config)?
+            .map_or(Ok(()), |staging| staging.pin_again(open))
     }
 
     /// The NodeManager asks for the removal only of a container that exists.

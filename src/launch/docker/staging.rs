@@ -2,15 +2,21 @@
 //! NodeManager's files. It stays until the container is removed, since a relaunch mounts again.
 
 use crate::config::Docker;
-use crate::launch::image::{pins, run_root};
+use crate::launch::image::pins::{self, Source};
+use crate::launch::image::run_root;
 use crate::model::error::{Context, Result};
-use crate::model::names::ContainerId;
+use crate::model::names::{AbsolutePath, ContainerId};
 use crate::os::files::{Dir, tree};
+use crate::policy::mounts::Bind;
+use nix::fcntl::OFlag;
 use std::fs::File;
 use std::path::Path;
 
 const PARENT: &str = "docker";
 const PINS: &str = "mounts";
+const BINDS: &str = "binds.json";
+
+type SavedBind = (usize, String, String, bool, bool);
 
 pub struct Staging<'a> {
     id: &'a ContainerId,
@@ -38,6 +44,29 @@ impl<'a> Staging<'a> {
 
     pub fn pins(&self) -> Result<Dir> {
         self.dir.child_or_make(PINS, 0o700)
+    }
+
+    /// Each bind comes with the number of its pin.
+    pub fn save_binds<'b>(&self, binds: impl Iterator<Item = (usize, &'b Bind)>) -> Result<()> {
+        let saved: Vec<SavedBind> = binds
+            .map(|(number, Bind { source, destination, is_writable, is_shared })| {
+                (number, source.to_string(), destination.to_string(), *is_writable, *is_shared)
+            })
+            .collect();
+        self.dir.create(BINDS, 0o600, &serde_json::to_vec(&saved)?[..]).map(drop)
+    }
+
+    /// A pin holds on to a file that has since been replaced, as `/etc/passwd` often is, and cannot be mounted then.
+    pub fn pin_again(&self, open: impl Fn(&Bind) -> Result<Source>) -> Result<()> {
+        let Some(file) = self.dir.open_file(BINDS, OFlag::O_RDONLY, 0).if_exists()? else { return Ok(()) };
+        let saved: Vec<SavedBind> = serde_json::from_str(&std::io::read_to_string(file)?)?;
+        let dir = self.pins()?;
+        pins::release(&dir)?;
+        saved.into_iter().try_for_each(|(number, source, destination, is_writable, is_shared)| {
+            let (source, destination) = (AbsolutePath::parse(source)?, AbsolutePath::parse(destination)?);
+            let bind = Bind { source, destination, is_writable, is_shared };
+            open(&bind)?.pin(&bind, &dir, number).map(drop)
+        })
     }
 
     pub fn release(self) -> Result<()> {

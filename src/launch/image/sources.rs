@@ -43,7 +43,12 @@ impl<'a> MountSources<'a> {
             found.map(Option::flatten).context(|| format!("cannot resolve {}", path.display()))
         };
         Ok(Self {
-            policy: MountPolicy::new(&runtimes, &session.own_files, placement, real)?,
+            policy: MountPolicy::new(
+                &runtimes,
+                &[session.executor.clone(), session.config_path.clone()],
+                placement,
+                real,
+            )?,
             devices: AdminPolicy::resolve(config, &ThisMachine::default())?,
             caller: session.caller.uid.as_raw(),
             placement,

@@ -32,16 +32,18 @@ fn name_for(key: &[u8]) -> String {
 
 impl Store {
     pub fn lock(run_root: &Dir) -> Result<Self> {
+        Self::open(run_root, true)
+    }
+
+    pub fn try_lock(run_root: &Dir) -> Result<Option<Self>> {
+        Self::open(run_root, false).unless(Errno::EAGAIN)
+    }
+
+    fn open(run_root: &Dir, waits: bool) -> Result<Self> {
         let dir = run_root.child_or_make("layers", 0o700)?;
         let lock = dir.open_file("lock", OFlag::O_RDWR | OFlag::O_CREAT, 0o700)?;
-        let whole_file = libc::flock {
-            l_type: libc::F_WRLCK as _,
-            l_whence: libc::SEEK_SET as _,
-            l_start: 0,
-            l_len: 0,
-            l_pid: 0,
-        };
-        fcntl(&lock, FcntlArg::F_SETLKW(&whole_file))
+        let whole_file = crate::launch::lock::whole_file(libc::F_WRLCK);
+        fcntl(&lock, if waits { FcntlArg::F_SETLKW(&whole_file) } else { FcntlArg::F_SETLK(&whole_file) })
             .context(|| format!("cannot lock {}", dir.path.display()))?;
         Ok(Self { dir, _lock: lock })
     }

@@ -15,8 +15,7 @@ use crate::os::files::{self, Dir};
 use crate::os::machine::ThisMachine;
 use crate::os::session::Session;
 use crate::os::subprocess::{self, Child};
-use crate::os::sys::process;
-use crate::os::user::RunAsUser;
+use crate::os::sys::process::{self, Handle};
 use crate::os::{agent_files, namespaces};
 use crate::policy::devices::AdminPolicy;
 use crate::policy::runc::request::{self, Plan};
@@ -26,7 +25,7 @@ use caps::Capability;
 use layers::Store;
 use nix::fcntl::OFlag;
 use nix::mount::{MsFlags, mount};
-use nix::sys::signal::{SIGKILL, kill};
+use nix::sys::signal::SIGKILL;
 use nix::sys::stat::FileStat;
 use nix::sys::statvfs::{FsFlags, statvfs};
 use nix::unistd::Pid;
@@ -42,7 +41,7 @@ pub fn reap(keep: u32, config: &Runtime) -> Result<()> {
 pub fn launch(path: &Path, session: &Session) -> Result<()> {
     let config = session.config.require_runc()?;
     let plan = request::plan(&agent_files::read_request(path, &session.caller).exit(Exit::RUNC_REQUEST)?)?;
-    let user = RunAsUser::check(&plan.user, &session.config.users)?;
+    let user = session.run_as(&plan.user)?;
     let launch = Launch { job: &plan.job, user: &user, session };
     let backend = Runc::check(&launch, &plan, config).exit(Exit::RUNC)?;
     let devices =
@@ -62,7 +61,7 @@ struct Runc<'a> {
 
 struct Started {
     runtime: Child,
-    first_process: Option<Pid>,
+    first_process: Option<Handle>,
     /// Held open to the end, since an overlay alone does not make its layers busy.
     _layers: Vec<Dir>,
 }
@@ -81,14 +80,18 @@ impl Backend for Runc<'_> {
             let become_runtime = |_: &_| self.become_runtime(&bundle, &layers, confinement).exit(Exit::RUNC);
             let runtime = Child::start(process::fork, become_runtime)?;
             let first_process = await_pid(&runtime, &bundle)?;
-            Result::<_>::Ok((Started { runtime, first_process, _layers: layers }, first_process))
+            let started = Started { runtime, first_process: first_process.map(Handle::of), _layers: layers };
+            Result::<_>::Ok((started, first_process))
         };
         start().exit(Exit::RUNC)
     }
 
     fn abort(&self, started: &Started) {
-        if let Some(pid) = started.first_process {
-            let _ = kill(pid, SIGKILL);
+        // Once the runtime has ended, the pid may be a stranger's.
+        if let Some(process) = &started.first_process
+            && matches!(started.runtime.has_ended(), Ok(false))
+        {
+            let _ = process.send(SIGKILL);
         }
     }
 
@@ -100,7 +103,8 @@ impl Backend for Runc<'_> {
         let run_root = run_root::open_or_make(self.config)?;
         Bundle::refuse_if_in_use(&run_root, &self.plan.id)?;
         Bundle::remove(&run_root, &self.plan.id)?;
-        Store::lock(&run_root)?.reap(self.plan.layers_to_keep)
+        // The lock's holder may hang on a sick disk. The NodeManager has the layers reaped now and then anyway.
+        Store::try_lock(&run_root)?.map_or(Ok(()), |store| store.reap(self.plan.layers_to_keep))
     }
 }
 

@@ -64,7 +64,26 @@ impl Dir {
         name: &Path,
         result: Result<T, impl Into<crate::model::error::Error>>,
     ) -> Result<T> {
-        result.context(|| format!("cannot {verb} {}", self.path.join(name).display()))
+        let result = result.map_err(Into::into);
+        let is_denied = result.as_ref().is_err_and(|error| error.is(Errno::EACCES));
+        result.context(|| {
+            let obstacle = if is_denied { self.describe_obstacle(name) } else { None };
+            format!("cannot {verb} {}{}", self.path.join(name).display(), obstacle.unwrap_or_default())
+        })
+    }
+
+    /// The owner and mode of what has refused us: the entry if we can see it, or else this directory.
+    fn describe_obstacle(&self, name: &Path) -> Option<String> {
+        let (path, stat) = match nix::sys::stat::fstatat(self, name, AtFlags::AT_SYMLINK_NOFOLLOW) {
+            Ok(stat) => (self.path.join(name), stat),
+            Err(_) => (self.path.clone(), fstat(self).ok()?),
+        };
+        Some(format!(
+            " ({} belongs to uid {}, with mode {:o})",
+            path.display(),
+            stat.st_uid,
+            stat.st_mode & 0o7777
+        ))
     }
 
     fn opened_child(&self, name: &Path, opened: nix::Result<OwnedFd>) -> Result<Self> {

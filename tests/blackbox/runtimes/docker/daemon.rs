@@ -40,10 +40,12 @@ fn status(docker: &Docker, job: &Job) -> Outcome {
 fn life_of_a_service(docker: &Docker) {
     let job = Job::new("alice", 3);
     make_file("/run/data/job.env", "yarn:hadoop 600", "GREETING=a=b\n");
-    let script = format!("[ -e ready ] && exit 3; echo $GREETING; cat /dev/gpu; {AWAITS_SIGNAL}");
+    make_file("/run/data/ro/status", "root:root 644", "2");
+    let script =
+        format!("[ -e ready ] && exit $(cat /status); echo $GREETING; cat /dev/gpu; {AWAITS_SIGNAL}");
     let changes = format!(
         "{}; use-entry-point=true; detach=false; environ=/run/data/job.env; devices=/run/devices/gpu0:/dev/gpu",
-        script_mode(&job, &[])
+        script_mode(&job, &["/run/data/ro/status:/status:ro"])
     );
     let running = start_container(docker.request(&job, &script, &changes), &job);
     assert_eq!(status(docker, &job).succeeds().stdout, "running\n");
@@ -64,6 +66,7 @@ fn life_of_a_service(docker: &Docker) {
     assert!(log("stderr.txt").contains("No such device"), "the granted device is denied");
 
     shell(&format!("cd {}; rm -r launch_container.sh container_tokens sysfs", job.work_dir()));
+    shell("cd /run/data/ro; echo 3 >new; chmod 644 new; mv new status");
     run(&mut docker.request(&job, &script, "docker-command=start")).exits(3);
     in_parallel(2, 2, |_| docker.remove(&job));
     status(docker, &job).fails();
