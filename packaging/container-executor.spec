@@ -22,6 +22,27 @@ cp -a %{staged}/. %{buildroot}
 %pre
 getent group hadoop >/dev/null || groupadd --system hadoop
 
+# A unit that is running is left alone, since a restart would let systemd remove the hierarchy.
+%post
+if [ $1 = 1 ]; then
+    systemctl --no-reload preset yarn-cgroups.service >/dev/null 2>&1 || :
+fi
+if [ -d /run/systemd/system ]; then
+    systemctl daemon-reload || :
+    if [ "$(systemctl show --property SubState --value yarn-cgroups.service)" = exited ]; then
+        systemctl restart yarn-cgroups.service || :
+    fi
+fi
+
+%preun
+if [ $1 = 0 ]; then
+    systemctl --no-reload disable yarn-cgroups.service >/dev/null 2>&1 || :
+    [ ! -d /run/systemd/system ] || systemctl stop yarn-cgroups.service || :
+fi
+
+%postun
+[ ! -d /run/systemd/system ] || systemctl daemon-reload || :
+
 %files
 %defattr(-,root,root)
 %attr(6050,root,hadoop) /usr/bin/container-executor

@@ -23,6 +23,7 @@ pub fn command() -> Command {
             path("hadoop-home", "DIR", "The directory that has bin/container-executor").required(true),
             text("group", "GROUP", "The NodeManager's group [default: the config's]"),
             path("executor", "FILE", "The binary to install [default: the one beside ce-admin]"),
+            flag("dry-run", "Show what would change, and change nothing"),
             flag("rollback", "Put the previous binary back").conflicts_with_all(["group", "executor"]),
         ]);
     let setup_cgroups = Command::new("setup-cgroups")
@@ -33,13 +34,14 @@ pub fn command() -> Command {
                 .default_value(crate::setup_cgroups::LINK_DIR),
         ]);
     let doctor = Command::new("doctor").about("List every fault of this node, each with its remedy").args([
+        path("executor", "FILE", "The installed executor [default: the one that the NodeManager calls]"),
         path(
-            "executor",
+            "yarn-site",
             "FILE",
-            "The installed executor [default: as in yarn-site.xml, or by the config's place]",
+            "The NodeManager's yarn-site.xml [default: the one that it uses, or the one beside the config]",
         ),
-        path("yarn-site", "FILE", "The NodeManager's yarn-site.xml [default: the one beside the config]"),
-        text("user", "USER", "The NodeManager's user [default: the owner of the hierarchy, or yarn]"),
+        text("user", "USER", "The NodeManager's user [default: from its process, unit or disks]"),
+        flag("json", "Print JSON"),
     ]);
     let inspect = Command::new("inspect")
         .about("Show what each container was granted and uses")

@@ -3,14 +3,18 @@
 #[macro_use]
 extern crate container_executor;
 
+mod binary;
 mod cli;
 mod demo;
 mod doctor;
+mod hadoop_config;
 mod inspect;
 mod install;
 mod manuals;
+mod node_manager;
+mod programs;
 mod setup_cgroups;
-mod yarn_site;
+mod unit;
 
 use clap::ArgMatches;
 use container_executor::config::Config;
@@ -50,11 +54,17 @@ fn run(arguments: &ArgMatches) -> Result<()> {
     match command {
         "demo" => demo::run(&beside_us),
         "install" => {
-            let home = path("hadoop-home")?.unwrap_or_default();
+            let install = install::Options {
+                home: path("hadoop-home")?.unwrap_or_default(),
+                source: path("executor")?.unwrap_or(beside_us),
+                config: path("config")?,
+                group: text("group"),
+                is_dry_run: options.get_flag("dry-run"),
+            };
             if options.get_flag("rollback") {
-                install::roll_back(&home)
+                install::roll_back(&install)
             } else {
-                install::install(&home, text("group"), &path("executor")?.unwrap_or(beside_us))
+                install::install(&install)
             }
         }
         "setup-cgroups" => {
@@ -63,6 +73,8 @@ fn run(arguments: &ArgMatches) -> Result<()> {
         }
         "doctor" => doctor::run(&doctor::Options {
             config: config_path,
+            is_config_given: options.contains_id("config"),
+            as_json: options.get_flag("json"),
             executor: path("executor")?,
             fallback_executor: beside_us,
             yarn_site: path("yarn-site")?,

@@ -1,6 +1,6 @@
 //! `ce-admin setup-cgroups`: makes YARN's hierarchy, and hands it to the NodeManager's user alone.
 
-use crate::yarn_site::CGROUPS;
+use crate::hadoop_config::CGROUPS;
 use container_executor::cgroup::{Cgroup, Controller, Hierarchy, Mount};
 use container_executor::config::Config;
 use container_executor::model::error::{Context, Result};

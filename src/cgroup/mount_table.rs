@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 
 pub struct Entry {
     pub mount_point: PathBuf,
+    pub is_unified: bool,
     /// On v1 these include the controllers.
     pub options: String,
 }
@@ -14,9 +15,11 @@ pub struct Entry {
 pub fn read() -> Result<Vec<Entry>> {
     let table = std::fs::read("/proc/self/mounts").context(|| "cannot read /proc/self/mounts")?;
     let entry = |line: &str| match line.split(' ').collect::<Vec<_>>()[..] {
-        [_, mount_point, "cgroup" | "cgroup2", options, ..] => {
-            Some(Entry { mount_point: mount_point.replace(r"\040", " ").into(), options: options.to_owned() })
-        }
+        [_, mount_point, kind @ ("cgroup" | "cgroup2"), options, ..] => Some(Entry {
+            mount_point: mount_point.replace(r"\040", " ").into(),
+            is_unified: kind == "cgroup2",
+            options: options.to_owned(),
+        }),
         _ => None,
     };
     Ok(String::from_utf8_lossy(&table).lines().filter_map(entry).collect())

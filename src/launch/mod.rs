@@ -15,6 +15,6 @@ pub mod record;
 #[cfg(feature = "runc")]
 pub(crate) mod runc;
 pub(crate) mod shell;
-mod status;
+pub mod status;
 mod sweeper;
 mod workspace;

@@ -58,7 +58,7 @@ impl<'a> StatusFiles<'a> {
 }
 
 /// The process that a pid file names, if it lives and is old enough to be the one that was meant.
-fn running_process(pid_file: &Path) -> Option<Pid> {
+pub fn running_process(pid_file: &Path) -> Option<Pid> {
     let (file, _) = files::open_regular(pid_file, OFlag::O_NOFOLLOW).ok()?;
     let text = std::io::read_to_string((&file).take(16)).ok()?;
     let pid = Pid::from_raw(number(text.trim(), 2..=i32::MAX).ok()?);

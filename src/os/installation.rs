@@ -95,16 +95,19 @@ fn is_denied(error: std::io::Error) -> bool {
     error.raw_os_error() == Some(Errno::EACCES as i32)
 }
 
+pub fn preferred_config_path(executor: &Path) -> PathBuf {
+    let bin = executor.parent().unwrap_or(executor);
+    match option_env!("CONTAINER_EXECUTOR_CONF_DIR") {
+        Some(dir) => bin.join(dir).join(CONFIG_NAME),
+        None => bin.parent().unwrap_or(bin).join("etc/hadoop").join(CONFIG_NAME),
+    }
+}
+
 /// Nothing that the caller controls has a say in this.
 pub fn config_path_for(executor: &Path) -> PathBuf {
-    let bin = executor.parent().unwrap_or(executor);
-    let preferred = match option_env!("CONTAINER_EXECUTOR_CONF_DIR") {
-        Some(dir) => bin.join(dir),
-        None => bin.parent().unwrap_or(bin).join("etc/hadoop"),
-    };
     let is_absent = |path: &Path| matches!(path.symlink_metadata().if_exists(), Ok(None));
-    let [preferred, fallback] =
-        [&*preferred, Path::new(FALLBACK_CONFIG_DIR)].map(|dir| dir.join(CONFIG_NAME));
+    let (preferred, fallback) =
+        (preferred_config_path(executor), Path::new(FALLBACK_CONFIG_DIR).join(CONFIG_NAME));
     if is_absent(&preferred) && !is_absent(&fallback) { fallback } else { preferred }
 }
 

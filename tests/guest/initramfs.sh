@@ -11,7 +11,7 @@ write_initramfs() {
     mkdir -p "$tree"/{bin,guest,modules}
     cp "$(command -v busybox)" "$tree/bin/busybox"
     cp "$scripts/mount-root" "$tree/init"
-    cp "$scripts/init" "$tree/guest/init"
+    cp "$scripts"/{init,run-command} "$tree/guest"
     copy_boot_modules "$kernel" "${modules[0]##*/}" "$tree/modules"
     ln -s "${modules[0]}" "$tree/guest/modules"
     ln -s "$checkout" "$tree/guest/checkout"

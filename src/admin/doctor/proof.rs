@@ -1,6 +1,7 @@
 //! Proves isolation: has the installed executor deny a scratch cgroup a device, and tries to open it.
 
 use super::{Findings, Node};
+use crate::programs::{limited, output_of};
 use container_executor::cgroup::{Controller, Hierarchy};
 use container_executor::model::devices::CardKind;
 use container_executor::model::error::{Context, Result};
@@ -10,7 +11,6 @@ use container_executor::policy::devices::card_major;
 use container_executor::sandbox;
 use std::os::unix::process::CommandExt;
 use std::path::Path;
-use std::process::Command;
 
 /// Major and minor.
 type Device = (u32, u32);
@@ -18,45 +18,40 @@ type Device = (u32, u32);
 const HARMLESS_DEVICE: Device = (1, 5);
 
 pub(super) fn check(node: &Node, findings: &mut Findings) -> Result<()> {
+    let (Some(user), Some(group)) = (node.user, node.group) else { return Ok(()) };
+    let call = |arguments: &[&str]| {
+        output_of(limited(node.executor).args(arguments).uid(user.uid).gid(group.as_raw()))
+    };
+    if let Err(error) = call(&["--checksetup"]) {
+        let problem = format!("{} cannot run {}: {error}", user.name, node.executor.display());
+        findings.fault("executor-fails", problem, "remove that cause, and run doctor again");
+        return Ok(());
+    }
     let hierarchy = Hierarchy::find(&node.config.cgroups, Controller::Devices)?;
-    let (Some((arguments, (major, minor))), Some(hierarchy), Some(user), Some(group)) =
-        (exclusion(node)?, hierarchy, node.user, node.group)
+    let (Some(([module, option, value], (major, minor))), Some(hierarchy)) = (exclusion(node)?, hierarchy)
     else {
-        findings
-            .notes
-            .push("isolation was not tried: that needs a device module and the hierarchy".to_owned());
+        findings.note("isolation was not tried: that needs a device module and the hierarchy");
         return Ok(());
     };
     let id = ContainerId::parse(&format!("container_0_0000_00_{}", std::process::id()))?;
     let (scratch, _) = hierarchy.0.child_or_make(&id)?;
     let try_it = || {
-        let mut executor = Command::new(node.executor);
-        executor
-            .args(&arguments)
-            .args(["--container_id", &id])
-            .uid(user.uid.as_raw())
-            .gid(group.as_raw())
-            .env_clear();
-        let output = executor
-            .current_dir("/")
-            .output()
-            .context(|| format!("{} cannot run the executor", user.name))?;
-        ensure!(
-            output.status.success(),
-            "the executor failed: {}",
-            String::from_utf8_lossy(&output.stderr).trim()
-        );
-        ensure!(
-            !can_open(&scratch.dir.path, major, minor)?,
-            "a scratch cgroup could open the excluded device {major}:{minor}"
-        );
+        call(&[&module, &option, &value, "--container_id", &id]).context(|| "the executor failed")?;
+        let is_open = can_open(&scratch.dir.path, major, minor)?;
+        ensure!(!is_open, "a scratch cgroup could open the excluded device {major}:{minor}");
         Ok(())
     };
-    try_it().and(scratch.remove(&id)).context(|| "devices are not isolated")?;
-    findings
-        .notes
-        .push(format!("isolation works: the kernel refused a scratch cgroup the device {major}:{minor}"));
-    Ok(())
+    match try_it() {
+        Ok(()) => findings.note(format_args!(
+            "isolation works: the kernel refused a scratch cgroup the device {major}:{minor}"
+        )),
+        Err(error) => findings.fault(
+            "isolation-fails",
+            format_args!("devices are not isolated: {error}"),
+            "remove that cause, and run doctor again",
+        ),
+    }
+    scratch.remove(&id)
 }
 
 /// A call to a module that is on, and the device that it excludes.
