@@ -31,19 +31,41 @@ pub fn alice() -> Credentials {
     Credentials { uid: 1001.into(), gid: 1001.into(), groups: vec![1001.into(), 2000.into()] }
 }
 
-pub struct FakeMachine(Vec<(Kind, u32, String)>);
+/// Has one NVIDIA card with one slice. Without a text for its tables, it has no card.
+pub struct FakeMachine(pub Option<String>);
 
-pub static MACHINE: LazyLock<FakeMachine> = LazyLock::new(|| {
-    FakeMachine(vec![(Kind::Char, 234, "nvidia-uvm".into()), (Kind::Block, 8, "sd".into())])
+pub static MACHINE: FakeMachine = FakeMachine(None);
+
+static DRIVERS: LazyLock<[(Kind, u32, String); 3]> = LazyLock::new(|| {
+    [
+        (Kind::Char, 234, "nvidia-uvm".into()),
+        (Kind::Char, 237, "nvidia-caps".into()),
+        (Kind::Block, 8, "sd".into()),
+    ]
 });
 
 impl Machine for FakeMachine {
     fn drivers(&self) -> Result<&[(Kind, u32, String)]> {
-        Ok(&self.0)
+        Ok(&*DRIVERS)
     }
 
-    fn node(&self, _: &Path) -> Result<Target> {
-        Ok(Target::device(Kind::Char, 226, 129))
+    fn node(&self, _: &Path) -> Result<Option<Target>> {
+        Ok(Some(Target::device(Kind::Char, 226, 129)))
+    }
+
+    /// The text has the tables one after another, with a form feed between them.
+    fn read(&self, path: &str) -> Result<Option<String>> {
+        let index = ["mig-minors", "information", "dev"].iter().position(|name| path.ends_with(name));
+        Ok(self
+            .0
+            .as_ref()
+            .zip(index)
+            .and_then(|(text, index)| text.split('\x0c').nth(index))
+            .map(str::to_owned))
+    }
+
+    fn list(&self, _: &str) -> Result<Vec<String>> {
+        Ok(self.0.iter().flat_map(|_| ["gpu0", "gi1", "226:128"]).map(str::to_owned).collect())
     }
 }
 

@@ -36,7 +36,7 @@ libfuzzer_sys::fuzz_target!(|line: &[u8]| {
 
 /// No accepted request leaves a denied or an excluded device open.
 fn check_devices(request: &Exclusion) {
-    let Some(policy) = accepted(policy::devices::plan(request, &CONFIG, &*MACHINE)) else { return };
+    let Some(policy) = accepted(policy::devices::plan(request, &CONFIG, &MACHINE)) else { return };
     let refused = |kind, major, minor| policy.refused(Target::device(kind, major, minor));
     let denied = [
         (Kind::Char, 195, 3),

@@ -19,10 +19,10 @@ libfuzzer_sys::fuzz_target!(|text: &[u8]| {
     assert!(!config.users.banned.is_empty());
     assert!(config.users.banned.iter().all(|name| !name.contains([' ', '"', ','])));
 
-    if let Some((devices, admin)) = config.devices.as_ref().zip(AdminPolicy::resolve(&config, &*MACHINE).ok())
+    if let Some((devices, admin)) = config.devices.as_ref().zip(AdminPolicy::resolve(&config, &MACHINE).ok())
     {
         let policy = admin.merged();
-        for target in devices.denied.iter().flat_map(|pattern| pattern.resolve(&*MACHINE).unwrap()) {
+        for target in devices.denied.iter().flat_map(|pattern| pattern.resolve(&MACHINE).unwrap()) {
             for minor in target.minor.map_or(vec![0, 1, 254, 255], |minor| vec![minor]) {
                 assert_eq!(policy.refused(Target { minor: Some(minor), ..target }), Access::ALL);
             }

@@ -46,6 +46,11 @@ pub fn command() -> Command {
     let inspect = Command::new("inspect")
         .about("Show what each container was granted and uses")
         .args([Arg::new("id").value_name("ID").help("Only this container"), flag("json", "Print JSON")]);
+    let devices =
+        Command::new("devices").about("List the node's accelerators, with all their device nodes").args([
+            flag("json", "Print JSON"),
+            flag("suggest", "Print the lines for the config and yarn-site.xml").conflicts_with("json"),
+        ]);
     let manuals = Command::new("manuals")
         .about("Write the man pages and shell completions, for packaging")
         .arg(path("dir", "DIR", "Where to write them").required(true))
@@ -62,7 +67,7 @@ pub fn command() -> Command {
             )
             .global(true),
         )
-        .subcommands([demo, install, setup_cgroups, doctor, inspect, manuals])
+        .subcommands([demo, install, setup_cgroups, doctor, devices, inspect, manuals])
         .subcommand_required(true)
         .arg_required_else_help(true)
         .disable_help_subcommand(true)

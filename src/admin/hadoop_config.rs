@@ -222,6 +222,11 @@ impl HadoopConfig {
     }
 }
 
+pub fn property_xml(name: &str, value: &str) -> String {
+    let value = container_executor::model::text::one_line(value).replace('&', "&amp;").replace('<', "&lt;");
+    format!("<property>\n  <name>{name}</name>\n  <value>{value}</value>\n</property>")
+}
+
 fn without_scheme(location: &str) -> &str {
     location.strip_prefix("file:").map_or(location, |path| path.trim_prefix("//"))
 }

@@ -1,7 +1,7 @@
 //! `ce-admin inspect`: what each container on the node was granted, and what it uses.
 
+use crate::table::{self, cell};
 use bytesize::ByteSize;
-use comfy_table::{CellAlignment, Table, presets};
 use container_executor::cgroup::{Cgroup, Controller, Hierarchy};
 use container_executor::config::Config;
 use container_executor::model::devices::Verdict;
@@ -159,14 +159,9 @@ impl Trees {
 fn read_devices(cgroup: &Cgroup) -> Result<Devices> {
     let Some(policy) = cgroup.device_policy()? else { return Ok(Devices::default()) };
     let rules = policy.describe();
-    let with = |wanted| {
-        Some(rules.iter().filter(|(verdict, _)| *verdict == wanted).map(|(_, rule)| rule.clone()).collect())
-    };
+    let with =
+        |wanted| Some(rules.iter().filter(|line| line.verdict == wanted).map(|line| line.rule()).collect());
     Ok(Devices { denied: with(Verdict::Deny), allowed: with(Verdict::Allow) })
-}
-
-fn cell<T: ToString>(value: Option<T>) -> String {
-    value.map_or("-".to_owned(), |value| value.to_string())
 }
 
 fn table(Report { containers, node }: &Report, most_devices: usize) -> String {
@@ -184,8 +179,7 @@ fn table(Report { containers, node }: &Report, most_devices: usize) -> String {
         "PIDS",
         "DENIED DEVICES",
     ];
-    let mut table = Table::new();
-    table.load_style(presets::NOTHING).set_header(header);
+    let mut table = table::new(&header, 1..header.len() - 1);
     for Container { id, memory, cpu, pids, devices } in containers {
         let size = |bytes: Option<u64>| cell(bytes.map(ByteSize));
         let seconds = |time: Option<f64>| cell(time.map(|time| format!("{time:.1} s")));
@@ -212,12 +206,6 @@ fn table(Report { containers, node }: &Report, most_devices: usize) -> String {
                     format!("; except {}", short_list(rules.iter(), most_devices))
                 }),
         ]);
-    }
-    for column in table.column_iter_mut() {
-        column.set_padding((0, 1));
-        if (1..header.len() - 1).contains(&column.index) {
-            column.set_cell_alignment(CellAlignment::Right);
-        }
     }
     format!(
         "{}\n\nContainers: {}. Memory granted: {} of the node's {}. Cores: {}.",

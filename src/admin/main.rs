@@ -3,9 +3,11 @@
 #[macro_use]
 extern crate container_executor;
 
+mod accelerators;
 mod binary;
 mod cli;
 mod demo;
+mod devices;
 mod doctor;
 mod hadoop_config;
 mod inspect;
@@ -14,6 +16,7 @@ mod manuals;
 mod node_manager;
 mod programs;
 mod setup_cgroups;
+mod table;
 mod unit;
 
 use clap::ArgMatches;
@@ -44,6 +47,13 @@ fn run(arguments: &ArgMatches) -> Result<()> {
     let text = |name| options.get_one::<String>(name).map(String::as_str);
     if command == "manuals" {
         return manuals::write(&path("dir")?.unwrap_or_default());
+    }
+    if command == "devices" {
+        return if options.get_flag("suggest") {
+            devices::suggest()
+        } else {
+            devices::list(options.get_flag("json"))
+        };
     }
     ensure!(nix::unistd::geteuid().is_root(), "{command} needs root: run it under sudo");
     nix::sys::stat::umask(nix::sys::stat::Mode::from_bits_truncate(0o022));

@@ -1,6 +1,6 @@
 //! `ce-admin setup-cgroups`: makes YARN's hierarchy, and hands it to the NodeManager's user alone.
 
-use crate::hadoop_config::CGROUPS;
+use crate::hadoop_config::{CGROUPS, property_xml};
 use container_executor::cgroup::{Cgroup, Controller, Hierarchy, Mount};
 use container_executor::config::Config;
 use container_executor::model::error::{Context, Result};
@@ -66,12 +66,9 @@ pub fn run(config: &Config, user: &str, link_dir: &Path) -> Result<()> {
     Hierarchy::update_protection(&config.cgroups)?;
 
     eprintln!("Put these in yarn-site.xml:");
-    properties.iter().try_for_each(|(name, value)| {
-        let value = one_line(value).replace('&', "&amp;").replace('<', "&lt;");
-        crate::show(format_args!(
-            "<property>\n  <name>{CGROUPS}.{name}</name>\n  <value>{value}</value>\n</property>"
-        ))
-    })
+    properties
+        .iter()
+        .try_for_each(|(name, value)| crate::show(property_xml(&format!("{CGROUPS}.{name}"), value)))
 }
 
 fn enable_controllers(config: &Config, top: &Cgroup) -> Result<()> {

@@ -7,7 +7,8 @@ use std::path::{Path, PathBuf};
 
 pub struct Entry {
     pub mount_point: PathBuf,
-    pub is_unified: bool,
+    /// `cgroup` or `cgroup2`.
+    pub file_system: String,
     /// On v1 these include the controllers.
     pub options: String,
 }
@@ -17,7 +18,7 @@ pub fn read() -> Result<Vec<Entry>> {
     let entry = |line: &str| match line.split(' ').collect::<Vec<_>>()[..] {
         [_, mount_point, kind @ ("cgroup" | "cgroup2"), options, ..] => Some(Entry {
             mount_point: mount_point.replace(r"\040", " ").into(),
-            is_unified: kind == "cgroup2",
+            file_system: kind.to_owned(),
             options: options.to_owned(),
         }),
         _ => None,

@@ -7,6 +7,7 @@ use crate::model::error::Result;
 use crate::model::limits::Grant;
 use crate::model::text::{short_list, size_text};
 use crate::model::usage::{Cpu, Shortage};
+use crate::os::machine::ThisMachine;
 
 const MAX_DEVICE_RULES_SHOWN: usize = 64;
 const KILLED: u8 = 128 + libc::SIGKILL as u8;
@@ -16,7 +17,7 @@ const KILLED: u8 = 128 + libc::SIGKILL as u8;
 pub(super) struct Watch {
     memory: Option<(Option<Grant>, Box<dyn OomWatch>)>,
     forks: Option<Forks>,
-    devices: String,
+    devices: Policy,
 }
 
 struct Forks {
@@ -45,7 +46,7 @@ impl Watch {
         };
         let forks = cgroups.with(Controller::Pids)?.map(Forks::read).transpose()?;
         let policy = cgroups.with(Controller::Devices)?.map(Cgroup::device_policy).transpose()?;
-        Ok(Self { memory, forks, devices: describe_devices(&policy.flatten().unwrap_or_default()) })
+        Ok(Self { memory, forks, devices: policy.flatten().unwrap_or_default() })
     }
 
     pub fn finish(self, confinement: &Confinement, status: u8) -> Result<Summary> {
@@ -74,7 +75,10 @@ impl Watch {
             summary.usage += &describe_cpu(&cgroup.cpu(cgroups.with(Controller::CpuAccounting)?)?);
         }
         if !summary.usage.is_empty() {
-            summary.usage += &format!("devices denied at launch: {}\n", self.devices);
+            summary.usage += &format!(
+                "devices denied at launch: {}\n",
+                describe_devices(&self.devices, &confinement.admin_devices())
+            );
         }
         if let Some(before) = &self.forks
             && let Some(cgroup) = cgroups.with(Controller::Pids)?
@@ -121,10 +125,11 @@ fn describe_cpu(cpu: &Cpu) -> String {
     format!("cpu: granted weight {weight} and {cap}, used {used}, throttled {throttled}\n")
 }
 
-fn describe_devices(policy: &Policy) -> String {
+fn describe_devices(policy: &Policy, admin: &Policy) -> String {
     if policy.is_empty() {
         return "none".to_owned();
     }
-    let rules = policy.describe().into_iter().map(|(verdict, rule)| format!("{verdict} {rule}"));
+    let machine = ThisMachine::default();
+    let rules = policy.describe().into_iter().map(|line| line.explain(admin, &machine));
     short_list(rules, MAX_DEVICE_RULES_SHOWN)
 }

@@ -66,7 +66,10 @@ impl Confinement {
                     .context(|| format!("cannot join {}", path.display()))?;
                 plan.cgroups.add_node_managers(cgroup)?;
             }
-            plan.add_rules(AdminPolicy::resolve(config, &ThisMachine::default())?.merged(), config)?;
+            plan.add_rules(
+                AdminPolicy::resolve(config, &ThisMachine::prepared_for(config)?)?.merged(),
+                config,
+            )?;
             // What a module has set up holds even if the agent forgets to name it.
             let is_managed = |controller: &Controller| match controller {
                 Controller::Devices => config.has_device_module(),
@@ -86,7 +89,10 @@ impl Confinement {
             for (cgroup, _) in ContainerLock::read_record(container)?.unwrap_or_default().open_cgroups()? {
                 plan.cgroups.add(cgroup, false)?;
             }
-            plan.add_rules(AdminPolicy::resolve(config, &ThisMachine::default())?.merged(), config)?;
+            plan.add_rules(
+                AdminPolicy::resolve(config, &ThisMachine::prepared_for(config)?)?.merged(),
+                config,
+            )?;
             plan.add_existing(Controller::ALL)?;
             plan.add_systemd_trees()
         };
@@ -204,6 +210,15 @@ impl Confinement {
     pub fn missing(&self) -> impl Iterator<Item = &Mount> {
         let trees = self.rules.iter().map(|(_, mount)| mount).chain(&self.systemd_trees);
         trees.filter(|mount| self.cgroups.in_tree_of(&mount.0).is_none())
+    }
+
+    /// What the administrator's lists refuse the container.
+    pub fn admin_devices(&self) -> Policy {
+        let found = self
+            .rules
+            .iter()
+            .find_map(|(rule, _)| if let Rule::Devices(policy) = rule { Some(policy) } else { None });
+        found.cloned().unwrap_or_default()
     }
 
     pub fn is_for_image(&self) -> bool {

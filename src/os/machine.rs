@@ -1,9 +1,14 @@
 //! The facts of this machine that the device policy depends on.
 
-use crate::model::devices::{Kind, Machine, Target};
-use crate::model::error::{Context, Result};
+use super::{report, subprocess};
+use crate::config::Config;
+use crate::model::devices::{Kind, Machine, NVIDIA_MAJOR, NVIDIA_UVM, Pattern, Target};
+use crate::model::error::{Context, Error, Result};
+use nix::errno::Errno;
 use std::cell::OnceCell;
 use std::path::Path;
+
+const MODPROBE_MILLISECONDS: u16 = 20_000;
 
 /// Reads `/proc/devices` when it is first asked for a driver.
 #[derive(Default)]
@@ -26,8 +31,48 @@ impl Machine for ThisMachine {
         self.0.get_or_init(read).as_deref().map_err(Clone::clone)
     }
 
-    fn node(&self, path: &Path) -> Result<Target> {
+    fn node(&self, path: &Path) -> Result<Option<Target>> {
         let stat = nix::sys::stat::stat(path).context(|| format!("cannot examine {}", path.display()))?;
-        Target::of_node(&stat).ok_or_else(|| error!("{} is not a device node", path.display()))
+        Ok(Target::of_node(&stat))
+    }
+
+    fn read(&self, path: &str) -> Result<Option<String>> {
+        let text = std::fs::read_to_string(path).if_exists().unless(Errno::ENOTDIR);
+        text.map(Option::flatten).context(|| format!("cannot read {path}"))
+    }
+
+    fn list(&self, dir: &str) -> Result<Vec<String>> {
+        let names = std::fs::read_dir(dir).and_then(|entries| {
+            entries
+                .map(|entry| Ok(entry?.file_name().to_string_lossy().into_owned()))
+                .collect::<std::io::Result<Vec<_>>>()
+        });
+        let names = names.if_exists().unless(Errno::ENOTDIR).context(|| format!("cannot list {dir}"))?;
+        Ok(names.flatten().unwrap_or_default())
+    }
+}
+
+impl ThisMachine {
+    /// CUDA has `nvidia-uvm` loaded at its first use, for any user. But that module's major is chosen only
+    /// then, and a container with `devices.allow-only` needs it in its rules from the start.
+    pub fn prepared_for(config: &Config) -> Result<Self> {
+        let machine = Self::default();
+        let mut allowed = config.devices.iter().flat_map(|lists| lists.allow_only.iter().flatten());
+        let has_cards = || {
+            Ok::<_, Error>(
+                machine.drivers()?.iter().any(|driver| (driver.0, driver.1) == (Kind::Char, NVIDIA_MAJOR)),
+            )
+        };
+        if !allowed.any(Pattern::names_uvm) || machine.char_major(NVIDIA_UVM)?.is_some() || !has_cards()? {
+            return Ok(machine);
+        }
+        let loaded = subprocess::in_child_for_at_most(MODPROBE_MILLISECONDS, || {
+            let status =
+                subprocess::spawn(subprocess::root_command("/sbin/modprobe".as_ref())?.arg(NVIDIA_UVM))?
+                    .wait()?;
+            status.success().ok_or_else(|| error!("modprobe ended ({status})"))
+        });
+        loaded.context(|| "CUDA will not start, since nvidia-uvm is not loaded").unwrap_or_else(report::warn);
+        Ok(Self::default())
     }
 }

@@ -1,6 +1,7 @@
 //! Decides what a request may do: the request, the config and facts go in, and a plan comes out.
 //! Nothing here touches the machine.
 
+mod cards;
 pub mod command_file;
 pub mod devices;
 #[cfg(feature = "docker")]

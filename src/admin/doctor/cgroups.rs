@@ -81,7 +81,7 @@ impl View<'_> {
         let Some(dir) = self.mount_path.as_ref().filter(|_| !self.mounts_itself()) else {
             let mounts = mount_table::read()?
                 .into_iter()
-                .filter(|entry| !entry.is_unified && has_controller(&entry.options));
+                .filter(|entry| entry.file_system == "cgroup" && has_controller(&entry.options));
             return Ok(mounts
                 .map(|entry| entry.mount_point)
                 .filter(|path| path.join("tasks").exists())
@@ -101,9 +101,10 @@ impl View<'_> {
         }
         let tree = match self.mount_path.clone().filter(|_| !self.mounts_itself()) {
             Some(dir) => Some(self.site.get(&format!("{CGROUPS}.v2.mount-path")).map_or(dir, PathBuf::from)),
-            None => {
-                mount_table::read()?.into_iter().find(|entry| entry.is_unified).map(|entry| entry.mount_point)
-            }
+            None => mount_table::read()?
+                .into_iter()
+                .find(|entry| entry.file_system == "cgroup2")
+                .map(|entry| entry.mount_point),
         };
         Ok(tree.filter(|tree| offers(tree, controller)))
     }

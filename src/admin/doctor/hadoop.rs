@@ -8,7 +8,7 @@ use container_executor::model::error::Result;
 use container_executor::os::user::RunAsUser;
 
 const EXECUTOR_CLASS: &str = "org.apache.hadoop.yarn.server.nodemanager.LinuxContainerExecutor";
-const DEVICE_FRAMEWORK: &str = "yarn.nodemanager.pluggable-device-framework.enabled";
+pub(super) const DEVICE_FRAMEWORK: &str = "yarn.nodemanager.pluggable-device-framework.enabled";
 pub(super) const RUNTIMES: &str = "yarn.nodemanager.runtime.linux.allowed-runtimes";
 
 pub(super) fn has_device_plugin(site: &HadoopConfig) -> bool {

@@ -3,7 +3,7 @@
 use super::{Findings, Node};
 use crate::programs::{limited, output_of};
 use container_executor::cgroup::{Controller, Hierarchy};
-use container_executor::model::devices::CardKind;
+use container_executor::model::devices::{CardKind, Kind, Machine, Target};
 use container_executor::model::error::{Context, Result};
 use container_executor::model::names::ContainerId;
 use container_executor::os::machine::ThisMachine;
@@ -33,18 +33,19 @@ pub(super) fn check(node: &Node, findings: &mut Findings) -> Result<()> {
         findings.note("isolation was not tried: that needs a device module and the hierarchy");
         return Ok(());
     };
+    let path = ThisMachine::default().name_of(Target::device(Kind::Char, major, minor));
+    let device = crate::accelerators::Node { path, major, minor };
     let id = ContainerId::parse(&format!("container_0_0000_00_{}", std::process::id()))?;
     let (scratch, _) = hierarchy.0.child_or_make(&id)?;
     let try_it = || {
         call(&[&module, &option, &value, "--container_id", &id]).context(|| "the executor failed")?;
         let is_open = can_open(&scratch.dir.path, major, minor)?;
-        ensure!(!is_open, "a scratch cgroup could open the excluded device {major}:{minor}");
+        ensure!(!is_open, "a scratch cgroup could open the excluded device {device}");
         Ok(())
     };
     match try_it() {
-        Ok(()) => findings.note(format_args!(
-            "isolation works: the kernel refused a scratch cgroup the device {major}:{minor}"
-        )),
+        Ok(()) => findings
+            .note(format_args!("isolation works: the kernel refused a scratch cgroup the device {device}")),
         Err(error) => findings.fault(
             "isolation-fails",
             format_args!("devices are not isolated: {error}"),

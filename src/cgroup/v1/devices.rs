@@ -5,8 +5,11 @@
 
 use crate::cgroup::Cgroup;
 use crate::cgroup::device_record::Earlier;
-use crate::model::devices::{Access, Kind, NVIDIA_MAJOR, Policy, Rule, Target};
+use crate::model::devices::{
+    Access, CardSet, Kind, Machine, NVIDIA_CAPS, NVIDIA_MAJOR, Policy, Rule, Target,
+};
 use crate::model::error::{Context, Result};
+use crate::os::machine::ThisMachine;
 use nix::errno::Errno;
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -85,9 +88,14 @@ fn deny(cgroup: &Cgroup, policy: &Policy) -> Result<()> {
 
 fn spell_out(whole: Target) -> Result<BTreeSet<Target>> {
     let dir = if whole.kind == Kind::Block { "/sys/dev/block" } else { "/sys/dev/char" };
-    let prefix = format!("{}:", whole.major);
-    let entries = crate::os::files::Dir::open(dir.as_ref())?.entries()?;
-    let present = entries.iter().filter_map(|entry| entry.name.to_str()?.strip_prefix(&prefix)?.parse().ok());
+    let (prefix, machine) = (format!("{}:", whole.major), ThisMachine::default());
+    let mut present: Vec<_> =
+        machine.list(dir)?.iter().filter_map(|name| name.strip_prefix(&prefix)?.parse().ok()).collect();
+    // NVIDIA's nodes are not in sysfs, and the slices of its third card start above the usual minors.
+    if whole.kind == Kind::Char && machine.char_major(NVIDIA_CAPS)? == Some(whole.major) {
+        let slices = CardSet::find(whole.major, &machine)?.cards;
+        present.extend(slices.iter().flat_map(|slice| &slice.nodes).filter_map(|node| node.minor));
+    }
     Ok(USUAL_MINORS.chain(present).map(|minor| Target { minor: Some(minor), ..whole }).collect())
 }
 

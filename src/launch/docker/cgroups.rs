@@ -29,7 +29,7 @@ pub fn plan(plan: &Plan, client: &Client, config: &Config) -> Result<(Confinemen
     let devices = if is_privileged {
         Policy::default()
     } else {
-        AdminPolicy::above_a_runtime(config, &ThisMachine::default()).exit(Exit::CGROUP)?
+        AdminPolicy::above_a_runtime(config, &ThisMachine::prepared_for(config)?).exit(Exit::CGROUP)?
     };
     let has_device_rules = !devices.is_empty();
     let hierarchy = parent.as_ref().map(HierarchyName::above).transpose().exit(Exit::DOCKER)?;

@@ -44,8 +44,8 @@ pub fn launch(path: &Path, session: &Session) -> Result<()> {
     let user = session.run_as(&plan.user)?;
     let launch = Launch { job: &plan.job, user: &user, session };
     let backend = Runc::check(&launch, &plan, config).exit(Exit::RUNC)?;
-    let devices =
-        AdminPolicy::above_a_runtime(&session.config, &ThisMachine::default()).exit(Exit::CGROUP)?;
+    let devices = AdminPolicy::above_a_runtime(&session.config, &ThisMachine::prepared_for(&session.config)?)
+        .exit(Exit::CGROUP)?;
     launch
         .run(&backend, Confinement::for_runtime(&plan.id, plan.hierarchy.as_ref(), devices, &session.config)?)
 }

@@ -1,11 +1,16 @@
 //! Devices, the rules that name them, and the normal form of what a container is refused.
 
+mod cards;
+mod machine;
+pub mod nvidia;
 mod pattern;
 mod policy;
 mod rule;
 
-pub use pattern::{Machine, Major, Pattern};
-pub use policy::{Policy, Verdict};
+pub use cards::{Card, CardSet, FAMILIES};
+pub use machine::{Machine, NVIDIA_CAPS, NVIDIA_UVM};
+pub use pattern::{Major, Pattern};
+pub use policy::{Line, Policy, Verdict};
 pub use rule::{Access, Kind, Rule, Target, parse_minor, parse_numbers};
 
 pub const NVIDIA_MAJOR: u32 = 195;

@@ -114,18 +114,18 @@ impl Policy {
     }
 
     /// The denials and their exceptions, in cgroup v1's notation, from the general to the specific.
-    pub fn describe(&self) -> Vec<(Verdict, String)> {
+    pub fn describe(&self) -> Vec<Line> {
         let mut lines = Vec::new();
         if !self.default.is_empty() {
-            lines.push((Verdict::Deny, format!("a *:* {}", self.default)));
+            lines.push(Line { verdict: Verdict::Deny, target: None, access: self.default });
         }
-        for rule in self.entries() {
-            let lifted = Rule { access: self.around(rule.target) & !rule.access, ..rule };
-            if !lifted.access.is_empty() {
-                lines.push((Verdict::Allow, lifted.to_string()));
-            }
-            if !rule.access.is_empty() {
-                lines.push((Verdict::Deny, rule.to_string()));
+        for Rule { target, access } in self.entries() {
+            for (verdict, access) in
+                [(Verdict::Allow, self.around(target) & !access), (Verdict::Deny, access)]
+            {
+                if !access.is_empty() {
+                    lines.push(Line { verdict, target: Some(target), access });
+                }
             }
         }
         lines
@@ -167,6 +167,37 @@ impl Policy {
         });
         let policy = Self { default: Access(default) & Access::ALL, entries: entries.collect() };
         policy.entries.is_sorted_by(|one, next| one.target < next.target).then_some(policy)
+    }
+}
+
+/// A denial, or an exception to one.
+#[derive(Clone, Copy)]
+pub struct Line {
+    pub verdict: Verdict,
+    /// `None` for every device.
+    pub target: Option<Target>,
+    pub access: Access,
+}
+
+impl Line {
+    /// `c 195:1 rwm`
+    pub fn rule(&self) -> String {
+        format!("{} {}", self.target.map_or("a *:*".to_owned(), |target| target.to_string()), self.access)
+    }
+
+    /// For a denial, whether the administrator's policy or the agent's request is behind it.
+    pub fn cause(&self, admin: &Policy) -> Option<&'static str> {
+        let by_config = self.target.map_or(admin.default, |target| admin.refused(target));
+        (self.verdict == Verdict::Deny).then_some(if by_config.is_empty() { "request" } else { "config" })
+    }
+
+    /// `deny c 195:1 rwm (/dev/nvidia1, by the request)`
+    pub fn explain(&self, admin: &Policy, machine: &dyn super::Machine) -> String {
+        let name = self.target.and_then(|target| machine.name_of(target));
+        let remarks =
+            Vec::from_iter(name.into_iter().chain(self.cause(admin).map(|cause| format!("by the {cause}"))));
+        let line = format!("{} {}", self.verdict, self.rule());
+        if remarks.is_empty() { line } else { format!("{line} ({})", remarks.join(", ")) }
     }
 }
 

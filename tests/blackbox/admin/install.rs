@@ -16,6 +16,18 @@ fn same_content(one: &str, other: &str) -> bool {
     fs::read(one).unwrap() == fs::read(other).unwrap()
 }
 
+/// Without `--config`.
+fn install_into(home: &str, options: &str) -> Outcome {
+    run(as_user("root", binary("ce-admin")).args(["install", "--hadoop-home", home]).args(words(options)))
+}
+
+/// Stands for Hadoop's own executor, which has the path of its config compiled in.
+fn make_foreign_executor(path: &str, config: &str) -> Vec<u8> {
+    let bytes = format!("\x7fELF\0%s is not in container-executor.cfg\0{config}\0").into_bytes();
+    make_file(path, "root:hadoop 6050", &bytes);
+    bytes
+}
+
 fn install(options: &str) -> Outcome {
     admin(&format!("install --hadoop-home {HOME} {options}"))
 }
@@ -26,18 +38,18 @@ fn first_install_writes_a_config_and_later_ones_keep_it() {
     make_dir("/run/hadoop", "root:root 755");
     let (executor, config) =
         ("/run/hadoop/bin/container-executor", "/run/hadoop/etc/hadoop/container-executor.cfg");
-    admin("install --hadoop-home /run/hadoop").exits(1).complains("--group");
-    admin("install --hadoop-home /run/hadoop --group missing").exits(1).complains("missing");
+    install_into("/run/hadoop", "").exits(1).complains("--group");
+    install_into("/run/hadoop", "--group missing").exits(1).complains("missing");
     assert!(entries("/run/hadoop").is_empty());
 
-    admin("install --hadoop-home /run/hadoop --group bob").succeeds();
+    install_into("/run/hadoop", "--group bob").succeeds();
     assert_ownership(executor, "root:bob 6050");
     assert_ownership(config, "root:root 400");
     run(as_user("bob", executor).arg("--checksetup")).succeeds();
 
     let edited = read(config) + "# edited\n";
     make_file(config, "root:root 400", &edited);
-    admin("install --hadoop-home /run/hadoop --group bob").succeeds();
+    install_into("/run/hadoop", "--group bob").succeeds();
     assert_eq!(read(config), edited);
     assert_eq!(entries("/run/hadoop/bin"), ["container-executor"]);
 }
@@ -98,6 +110,9 @@ fn refused_install_changes_nothing() {
     }
     bind_mount(&bin, &bin, MsFlags::MS_NOSUID);
     refused(&from_other, "nosuid");
+    bind_mount(&bin, &bin, MsFlags::MS_NOEXEC);
+    refused(&from_other, "noexec");
+    admin("doctor").exits(1).says("noexec");
 }
 
 #[test]
@@ -116,4 +131,43 @@ fn calls_during_an_install_always_find_a_working_executor() {
         }
     });
     assert_eq!(entries(format!("{HOME}/bin")), ["container-executor"]);
+}
+
+#[test]
+fn config_that_the_old_executor_read_stays_in_force() {
+    for names_it in [true, false] {
+        let node = Node::new();
+        let site_config = "/run/site/container-executor.cfg";
+        node.configure("banned.users=bob");
+        shell(&format!("mkdir /run/site; cp -p {CONFIG} {site_config}"));
+        make_foreign_executor(EXECUTOR, if names_it { "none" } else { site_config });
+        let options = if names_it { format!("--config {site_config}") } else { String::new() };
+        install_into(HOME, &options).exits(1).complains(site_config);
+
+        fs::remove_file(CONFIG).unwrap();
+        let before = Bystander::watch(HOME);
+        install_into(HOME, &format!("{options} --dry-run"))
+            .succeeds()
+            .says("Would link")
+            .says("Would write the executor");
+        before.assert_untouched();
+        install_into(HOME, &format!("{options} --group hadoop")).succeeds();
+        node.launch(&Job::new("bob", 1), "").exits(255).complains(site_config);
+        install_into(HOME, &options).succeeds().says("installed already");
+    }
+}
+
+#[test]
+fn original_binary_outlasts_any_number_of_upgrades() {
+    let _node = Node::new();
+    let other = other_build();
+    let original = make_foreign_executor(EXECUTOR, "../etc/hadoop/container-executor.cfg");
+    for options in ["", &format!("--executor {other}")].repeat(3) {
+        install_into(HOME, options).succeeds();
+    }
+    for _ in 0..2 {
+        install("--rollback").succeeds();
+    }
+    assert_eq!(fs::read(EXECUTOR).unwrap(), original);
+    assert_ownership(EXECUTOR, "root:hadoop 6050");
 }

@@ -1,6 +1,7 @@
 //! `ce-admin`.
 
 mod demo;
+mod devices;
 mod doctor;
 mod inspect;
 mod install;

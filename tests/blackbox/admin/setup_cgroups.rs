@@ -76,10 +76,35 @@ mod guest {
                 read(node.hierarchy("").join("cgroup.subtree_control")),
                 "cpuset cpu io memory pids\n"
             );
-            // No container's grant is protected beyond this.
-            assert_eq!(read(node.hierarchy("").join("memory.low")), "max\n");
         }
         let job = limited(&node, 1, "--memory 16m --swap 0 --cpus 2 --cpuset 0 --pids 9");
         node.launch(&job, &spike("32M")).exits(137);
+    }
+}
+
+mod guest_v2 {
+    use super::*;
+
+    #[test]
+    #[ignore = "needs a guest"]
+    fn hierarchy_is_protected_by_the_sum_of_the_live_grants() {
+        let node = guest_node();
+        let file = node.hierarchy("").join("memory.low");
+        let protected_mib = || read(&file).trim().parse::<u64>().ok().map(|bytes| bytes >> 20);
+        fs::write(&file, "max").unwrap();
+        admin("setup-cgroups --user yarn").succeeds();
+        assert_eq!(protected_mib(), Some(0));
+
+        let jobs = [(1, "--memory 64m"), (2, "--memory 32m"), (3, "--memory 1g")]
+            .map(|(number, grant)| limited(&node, number, grant));
+        fs::write(&file, "max").unwrap();
+        let [first, second] = [0, 1].map(|index| node.start(&jobs[index], ""));
+        wait_for("both grants", || protected_mib() == Some(96));
+        node.run(&format!("--module-resources -c {} --memory 16m", jobs[1].id)).succeeds();
+        assert_eq!(protected_mib(), Some(80));
+        first.finish().succeeds();
+        assert_eq!(protected_mib(), Some(16));
+        second.finish().succeeds();
+        assert_eq!(protected_mib(), Some(0));
     }
 }

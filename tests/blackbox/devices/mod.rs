@@ -2,6 +2,7 @@
 //!
 //! Majors 60 to 63 are reserved for local use, so opening them reaches no hardware.
 
+mod cards;
 mod cgroups;
 mod launch;
 mod model;

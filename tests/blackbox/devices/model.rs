@@ -13,7 +13,7 @@ use proptest::{option, prop_oneof};
 
 use super::*;
 
-per_version!(kernel_agrees_with_the_model);
+per_version!(kernel_agrees_with_the_model, kernel_agrees_with_the_model_of_slices);
 
 const GPU: u32 = 195;
 const FPGA: u32 = 61;
@@ -149,9 +149,7 @@ fn kernel_agrees_with_the_model(node: Node) {
     let names: Vec<_> =
         untouched.keys().map(|(kind, major, minor)| format!("{kind}{major}:{minor}")).collect();
 
-    let cases = by_length(by_machine(100, 6), 5000);
-    let config = Config { cases, failure_persistence: None, ..Config::default() };
-    let mut runner = TestRunner::new_with_rng(config, TestRng::deterministic_rng(RngAlgorithm::ChaCha));
+    let mut runner = runner(by_length(by_machine(100, 6), 5000));
     let count = AtomicUsize::new(0);
     let result = runner.run(&vec((policies(), vec(requests(), 1..4)), 1..3), |periods| {
         let container = Container::new(&node, count.fetch_add(1, Ordering::Relaxed));
@@ -175,5 +173,65 @@ fn kernel_agrees_with_the_model(node: Node) {
         std::fs::remove_dir(&container.cgroup).unwrap();
         Ok(())
     });
+    result.unwrap_or_else(|error| panic!("{error}"));
+}
+
+fn runner(cases: u32) -> TestRunner {
+    let config = Config { cases, failure_persistence: None, ..Config::default() };
+    TestRunner::new_with_rng(config, TestRng::deterministic_rng(RngAlgorithm::ChaCha))
+}
+
+/// Card 1 is whole, and those from 2 on have their slices above minor 255.
+const SLICED_CARDS: [&[u32]; 4] = [&[1, 2], &[], &[0, 14], &[5]];
+
+fn kernel_agrees_with_the_model_of_slices(node: Node) {
+    add_nvidia_cards(&SLICED_CARDS).unwrap();
+    let cards = (0..).zip(SLICED_CARDS);
+    let slices: Vec<_> = cards
+        .flat_map(|(gpu, instances)| instances.iter().map(move |&one| (gpu, slice_minor(gpu, one))))
+        .collect();
+    let minors: Vec<_> = slices.iter().map(|&(_, minor)| minor).collect();
+    let subset = || proptest::sample::subsequence(minors.clone(), 0..=minors.len());
+    let count = AtomicUsize::new(0);
+    let cases = (subset(), subset(), any::<bool>());
+    let result =
+        runner(by_length(by_machine(40, 4), 1000)).run(&cases, |(listed, mut excluded, has_allow_only)| {
+            let is_listed = |minor: &u32| listed.is_empty() || listed.contains(minor);
+            excluded.retain(is_listed);
+            let lists = if has_allow_only { "devices.allow-only=195:*,226:*,nvidia-caps:*" } else { "" };
+            let gpu = format!(
+                "gpu.major-device-number=nvidia-caps\ngpu.allowed-device-minor-numbers={}",
+                commas(&listed)
+            );
+            node.configure(&modules(lists, &gpu, ""));
+            let container = Container::new(&node, count.fetch_add(1, Ordering::Relaxed));
+            let option =
+                if excluded.is_empty() { String::new() } else { format!("-e {}", commas(&excluded)) };
+            container.call(&format!("gpu {option}")).succeeds();
+
+            let is_granted = |minor: &u32| is_listed(minor) && !excluded.contains(minor);
+            let mut model = vec![
+                (format!("c{CAPS_MAJOR}:1"), false),
+                ("c195:1".to_owned(), true),
+                ("c195:255".to_owned(), true),
+            ];
+            for (gpu, minor) in &slices {
+                model.extend(
+                    [0, 1, 8].map(|offset| (format!("c{CAPS_MAJOR}:{}", minor + offset), is_granted(minor))),
+                );
+                let has_a_slice = slices.iter().any(|(parent, minor)| parent == gpu && is_granted(minor));
+                model.extend(
+                    [format!("c195:{gpu}"), format!("c226:{}", 128 + gpu)].map(|name| (name, has_a_slice)),
+                );
+            }
+            let names: Vec<_> = model.iter().map(|(name, _)| name).collect();
+            for ((name, is_open), found) in
+                model.iter().zip(access_without_opening(&container.cgroup, &names))
+            {
+                prop_assert_eq!(found, if *is_open { "rwm" } else { "---" }, "{}", name);
+            }
+            std::fs::remove_dir(&container.cgroup).unwrap();
+            Ok(())
+        });
     result.unwrap_or_else(|error| panic!("{error}"));
 }

@@ -114,7 +114,10 @@ fn dry_run_prints_the_plan_and_changes_nothing(node: Node) {
     let outcome = dry_run("-e c-195:2-rwm,c-195:5-m,c-195:2-r,c-195:2-rwm").succeeds();
     let mut denials: Vec<_> = outcome.stdout.lines().filter(|line| line.starts_with("deny")).collect();
     denials.sort();
-    assert_eq!(denials, ["deny c 195:2 rwm", "deny c 195:5 rwm"]);
+    assert_eq!(
+        denials,
+        ["deny c 195:2 rwm (/dev/nvidia2, by the request)", "deny c 195:5 rwm (/dev/nvidia5, by the config)"]
+    );
     dry_run("-a 195:5").exits(255);
     container.assert("c195:2 c195:5", "");
 }

@@ -140,7 +140,7 @@ fn failure_of_the_sweeper_is_logged_and_made_up_for(node: Node) {
     std::thread::scope(|scope| {
         // This returns only once the stray is gone.
         scope.spawn(|| intercept(node.executor().args(launch), cannot_signal));
-        wait_for("the failure to be logged", || {
+        wait_long_for("the failure to be logged", || {
             logged.extend(syslog.messages());
             logged.iter().any(|line| line.contains("cannot clean up") && line.contains(&job.id))
         });

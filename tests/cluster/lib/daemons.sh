@@ -2,6 +2,7 @@
 # Starts and stops the ResourceManager, the NodeManager and the client.
 
 readonly NODEMANAGER_LOG=$NODE/logs/nodemanager
+readonly NODEMANAGER_CLASS=org.apache.hadoop.yarn.server.nodemanager.NodeManager
 # Chosen for a quick start, which matters most under emulation.
 readonly JVM_OPTIONS=(-Xms256m -Xmx768m -XX:+UseSerialGC -XX:TieredStopAtLevel=1 -XX:-UsePerfData
     -XX:+UnlockDiagnosticVMOptions -XX:-BytecodeVerificationRemote -Djava.net.preferIPv4Stack=true
@@ -24,8 +25,12 @@ start_cluster() {
 
 start_nodemanager() {
     registrations=$(count_registrations)
-    become_jvm org.apache.hadoop.yarn.server.nodemanager.NodeManager &>>"$NODEMANAGER_LOG" &
-    nodemanager_pid=$!
+    if [[ $place == systemd-* ]]; then
+        start_nodemanager_unit
+    else
+        become_jvm "$NODEMANAGER_CLASS" &>>"$NODEMANAGER_LOG" &
+        nodemanager_pid=$!
+    fi
 }
 
 wait_for_nodemanager() {

@@ -9,6 +9,7 @@ describe_place() {
     case $1 in
     host-*) echo "cgroup ${1#host-} on this machine" ;;
     guest-*) echo "cgroup ${1#guest-} in a guest" ;;
+    systemd-*) echo "cgroup ${1#systemd-} in a guest under systemd" ;;
     esac
 }
 
@@ -40,6 +41,8 @@ run_isolated() {
     shift
     if [[ $place == host-* ]]; then
         run_in_nested_cgroup "$(own_cgroup "${place#host-}")" "$@"
+    elif [[ $place == systemd-* ]]; then
+        CE_GUEST_TIMEOUT=$SCENARIO_TIME_LIMIT "$checkout/tests/guest/run" "$place" "$@"
     else
         CE_GUEST_TIMEOUT=$SCENARIO_TIME_LIMIT "$checkout/tests/guest/run" "${place#guest-}" \
             "${NAMESPACES[@]}" "$@"

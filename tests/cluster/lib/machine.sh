@@ -10,7 +10,7 @@ prepare_machine() {
     create_accounts
     hostname localhost
     ip link set lo up
-    [[ $1 == guest-* ]] || mount_own_cgroup "${1#host-}"
+    [[ $1 != host-* ]] || mount_own_cgroup "${1#host-}"
     cd "$NODE" || exit
 }
 
@@ -32,9 +32,16 @@ stage_software() {
     fi
     # The guest's kernel modules are in the checkout too.
     if [[ -n ${CE_GUEST:-} ]]; then
-        modprobe --all loop squashfs sch_htb cls_cgroup
+        modprobe --all loop squashfs sch_htb cls_cgroup virtio-gpu
     fi
-    mount -n --move "$stage" /run
+    if [[ ${CE_GUEST:-} == systemd-* ]]; then
+        cp "$checkout"/target/packages/*_amd64.deb "$node/release"
+        cp -r "$checkout/docs" "$node"
+        mkdir "$NODE"
+        mount -n --rbind "$node" "$NODE"
+    else
+        mount -n --move "$stage" /run
+    fi
 }
 
 bind_read_only() {

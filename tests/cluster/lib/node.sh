@@ -70,21 +70,24 @@ configure_node() {
 
 install_node() {
     chmod 400 "$EXECUTOR_CONFIG"
-    install -d -o yarn -g hadoop "${LOCAL_DIRS[@]}" "${LOG_DIRS[@]}"
     "$NODE/release/ce-admin" install --hadoop-home "$HADOOP_HOME" --group hadoop >&2
-    ce_admin setup-cgroups --user yarn >"$NODE/logs/setup-cgroups"
+    # The cgroup properties are exactly those that ce-admin advises.
+    ce_admin setup-cgroups --user yarn | write_hadoop_config
+}
 
-    yarn_config yarn.nodemanager.runtime.linux allowed-runtimes="$(join_with_commas "${runtimes[@]}")"
+# Adds the properties in the text on stdin to those that the features have set.
+write_hadoop_config() {
     local name
+    install -d -o yarn -g hadoop "${LOCAL_DIRS[@]}" "${LOG_DIRS[@]}"
+    yarn_config yarn.nodemanager.runtime.linux allowed-runtimes="$(join_with_commas "${runtimes[@]}")"
     {
         for name in "${!yarn_site[@]}"; do
             print_properties "$name=${yarn_site[$name]}"
         done
-        # The cgroup properties are exactly those that ce-admin advises.
-        awk '/<property>/, /<\/property>/' "$NODE/logs/setup-cgroups"
+        awk '/<property>/, /<\/property>/'
     } | write_hadoop_xml yarn-site.xml
 
-    print_properties yarn.resource-types="$(join_with_commas "${resource_types[@]}")" |
+print_properties yarn.resource-types="$(join_with_commas "${resource_types[@]}")" |
         write_hadoop_xml resource-types.xml
     print_properties fs.defaultFS=file:/// | write_hadoop_xml core-site.xml
     print_properties yarn.scheduler.capacity.{root.queues=default,root.default.capacity=100} \

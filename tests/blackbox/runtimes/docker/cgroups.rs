@@ -60,8 +60,11 @@ fn container_that_docker_puts_elsewhere_is_killed(node: Node) {
 fn systemd_driver_is_given_the_limits_instead_of_the_cgroup() {
     let (docker, job) = (Docker::with_stand_in(), Job::new("alice", 1));
     docker.configure(STAND_IN, &format!("{DENY_GPU1}\n[resources]\nresources.pids-max=77"));
-    docker.on("info", "echo systemd");
-    docker.refuses(&mut docker.request(&job, "", "runtime=nvidia"), 29, "cgroupfs");
+    // Docker's answer, and then Podman's.
+    for script in ["echo systemd", "case $2 in *Host*) echo systemd ;; *) exit 125 ;; esac"] {
+        docker.on("info", script);
+        docker.refuses(&mut docker.request(&job, "", "runtime=nvidia"), 29, "cgroupfs");
+    }
     run(&mut docker.request(&job, "", "")).succeeds().complains("cgroupfs");
     let call = run_call(&docker);
     assert!(call.contains(" --pids-limit=77 ") && !call.contains("--cgroup-parent"), "{call}");

@@ -4,6 +4,10 @@
 //! `/sys/fs/cgroup`. What looks like the root cgroup there is a new cgroup, so nothing done inside can
 //! reach the machine's own. Needs root.
 
+mod cards;
+
+pub use cards::*;
+
 use std::fmt::Display;
 use std::fs::{self, File, Permissions};
 use std::io::{self, Error};

@@ -1,0 +1,169 @@
+//! The tables that NVIDIA's driver keeps in `/proc/driver`.
+
+use super::cards::{Card, sysfs_nodes};
+use super::machine::NVIDIA_CAPS;
+use super::{Kind, Machine, NVIDIA_MAJOR, Target, parse_minor};
+use crate::model::error::{Context, Result};
+use std::collections::BTreeMap;
+
+pub const GPUS: &str = "/proc/driver/nvidia/gpus";
+const INSTANCES: &str = "/proc/driver/nvidia/capabilities";
+const MIG_MINORS: &str = "/proc/driver/nvidia-caps/mig-minors";
+
+/// The minors of the `nvidia-caps` major, for every slice that could exist.
+#[derive(Debug, Default, PartialEq)]
+pub struct MigTable {
+    /// Lets its holder make and destroy slices.
+    pub config: Option<u32>,
+    /// By the card's minor and the GPU instance: that instance's minor, then those of its compute instances.
+    pub slices: BTreeMap<(u32, u32), Vec<u32>>,
+}
+
+impl MigTable {
+    /// Keeps the slices that `is_wanted`. There are 480 in all, and this is on the way to a job's start.
+    pub fn parse(text: &str, is_wanted: impl Fn(u32, u32) -> bool) -> Result<Self> {
+        let mut table = Self::default();
+        for line in text.lines().filter(|line| !line.is_empty()) {
+            table
+                .add(line, &is_wanted)
+                .ok_or_else(|| error!("the line {line:?} is not a capability and its minor"))?;
+        }
+        Ok(table)
+    }
+
+    fn add(&mut self, line: &str, is_wanted: impl Fn(u32, u32) -> bool) -> Option<()> {
+        let Some(rest) = line.strip_prefix("gpu") else {
+            let (name, minor) = line.split_once(' ')?;
+            let minor = parse_minor(minor).ok()?;
+            if name == "config" {
+                self.config = Some(minor);
+            }
+            return Some(());
+        };
+        let (gpu, rest) = leading_number(rest)?;
+        let (instance, rest) = leading_number(rest.strip_prefix("/gi")?)?;
+        let compute = rest.strip_prefix("/ci").map(leading_number);
+        let rest = compute.map_or(Some(rest), |found| Some(found?.1))?;
+        let (minor, "") = leading_number(rest.strip_prefix("/access ")?)? else { return None };
+        if is_wanted(gpu, instance) {
+            let minors = self.slices.entry((gpu, instance)).or_default();
+            minors.insert(if compute.is_some() { minors.len() } else { 0 }, minor);
+        }
+        Some(())
+    }
+
+    fn read(machine: &dyn Machine, is_wanted: impl Fn(u32, u32) -> bool) -> Result<Self> {
+        let text = machine.read(MIG_MINORS)?.unwrap_or_default();
+        Self::parse(&text, is_wanted).context(|| MIG_MINORS)
+    }
+}
+
+/// At most six digits, which any minor fits.
+fn leading_number(text: &str) -> Option<(u32, &str)> {
+    let (digits, rest) = text.split_at(text.bytes().take(6).take_while(u8::is_ascii_digit).count());
+    Some((digits.parse().ok()?, rest))
+}
+
+/// A line of a card's `information` file.
+pub fn information<'a>(text: &'a str, name: &str) -> Option<&'a str> {
+    text.lines().find_map(|line| Some(line.strip_prefix(name)?.strip_prefix(':')?.trim()))
+}
+
+/// The cards, without their slices.
+fn bare_cards(machine: &dyn Machine) -> Result<Vec<Card>> {
+    let mut cards = Vec::new();
+    for address in machine.list(GPUS)? {
+        let path = format!("{GPUS}/{address}/information");
+        let Some(text) = machine.read(&path)? else { continue };
+        let minor = information(&text, "Device Minor").ok_or_else(|| error!("it has no Device Minor"));
+        let main = Target::device(Kind::Char, NVIDIA_MAJOR, minor.and_then(parse_minor).context(|| path)?);
+        let sysfs_dir = format!("/sys/bus/pci/devices/{address}");
+        let mut nodes = vec![main];
+        nodes.extend(sysfs_nodes(&sysfs_dir, &["drm"], machine)?.into_iter().map(|(_, node)| node));
+        cards.push(Card { nodes, shared: Vec::new(), is_slice: false, sysfs_dir });
+    }
+    Ok(cards)
+}
+
+/// The card's minor and the GPU instance of each slice that exists now.
+fn instances(machine: &dyn Machine) -> Result<Vec<(u32, u32)>> {
+    let numbered = |dir: &str, prefix: &str| -> Result<Vec<u32>> {
+        Ok(machine.list(dir)?.iter().filter_map(|name| name.strip_prefix(prefix)?.parse().ok()).collect())
+    };
+    let mut found = Vec::new();
+    for gpu in numbered(INSTANCES, "gpu")? {
+        found.extend(
+            numbered(&format!("{INSTANCES}/gpu{gpu}/mig"), "gi")?.into_iter().map(|instance| (gpu, instance)),
+        );
+    }
+    Ok(found)
+}
+
+fn caps(major: u32, minors: &[u32]) -> impl Iterator<Item = Target> {
+    minors.iter().map(move |&minor| Target::device(Kind::Char, major, minor))
+}
+
+/// Each card has the nodes of its slices too. The second result is the node that no job may have.
+pub(super) fn cards(machine: &dyn Machine, _: u32) -> Result<(Vec<Card>, Option<Target>)> {
+    let (mut cards, existing) = (bare_cards(machine)?, instances(machine)?);
+    let Some(major) = machine.char_major(NVIDIA_CAPS)?.filter(|_| !existing.is_empty()) else {
+        return Ok((cards, None));
+    };
+    let table = MigTable::read(machine, |gpu, instance| existing.contains(&(gpu, instance)))?;
+    for card in &mut cards {
+        let gpu = card.number();
+        card.nodes.extend(
+            table.slices.range((gpu, 0)..=(gpu, u32::MAX)).flat_map(|(_, minors)| caps(major, minors)),
+        );
+    }
+    Ok((cards, caps(major, table.config.as_slice()).next()))
+}
+
+/// Each slice counts as a card, which shares its parent's nodes with the other slices on that.
+pub(super) fn slices(machine: &dyn Machine, major: u32) -> Result<(Vec<Card>, Option<Target>)> {
+    let (parents, existing) = (bare_cards(machine)?, instances(machine)?);
+    // If the driver does not show which exist, any may.
+    let table =
+        MigTable::read(machine, |gpu, instance| existing.is_empty() || existing.contains(&(gpu, instance)))?;
+    let slice = |(&(gpu, _), minors): (&(u32, u32), &Vec<u32>)| {
+        let parent = parents.iter().find(|parent| parent.number() == gpu);
+        let main = Target::device(Kind::Char, NVIDIA_MAJOR, gpu);
+        Card {
+            nodes: caps(major, minors).collect(),
+            is_slice: true,
+            shared: if existing.is_empty() {
+                Vec::new()
+            } else {
+                parent.map_or(vec![main], |parent| parent.nodes.clone())
+            },
+            sysfs_dir: parent.map(|parent| parent.sysfs_dir.clone()).unwrap_or_default(),
+        }
+    };
+    Ok((table.slices.iter().map(slice).collect(), caps(major, table.config.as_slice()).next()))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn instance_comes_before_its_compute_instances_in_any_order_of_lines() {
+        let text = "config 1\nmonitor 2\ngpu2/gi1/ci0/access 283\ngpu2/gi1/access 282\ngpu3/gi0/access 408\n";
+        let table = MigTable::parse(text, |gpu, _| gpu == 2).unwrap();
+        assert_eq!(table, MigTable { config: Some(1), slices: [((2, 1), vec![282, 283])].into() });
+    }
+
+    #[test]
+    fn damaged_line_is_refused_even_if_it_is_not_wanted() {
+        for line in [
+            "config",
+            "config x",
+            "gpu0/gi0 3",
+            "gpu0/gi0/access",
+            "gpu0/gi0/cix/access 4",
+            "gpu0/gi0/access 1234567",
+        ] {
+            assert!(MigTable::parse(line, |_, _| false).is_err(), "{line}");
+        }
+    }
+}
