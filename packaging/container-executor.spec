@@ -36,8 +36,8 @@ fi
 
 %preun
 if [ $1 = 0 ]; then
-    systemctl --no-reload disable yarn-cgroups.service >/dev/null 2>&1 || :
-    [ ! -d /run/systemd/system ] || systemctl stop yarn-cgroups.service || :
+    systemctl --no-reload disable yarn-cgroups.service yarn-metrics.timer >/dev/null 2>&1 || :
+    [ ! -d /run/systemd/system ] || systemctl stop yarn-cgroups.service yarn-metrics.timer || :
 fi
 
 %postun
@@ -47,7 +47,7 @@ fi
 %defattr(-,root,root)
 %attr(6050,root,hadoop) /usr/bin/container-executor
 /usr/bin/ce-admin
-/usr/lib/systemd/system/yarn-cgroups.service
+/usr/lib/systemd/system/yarn-*
 /usr/share/bash-completion/completions/*
 /usr/share/container-executor
 /usr/share/fish/vendor_completions.d/*

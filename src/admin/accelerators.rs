@@ -10,8 +10,6 @@ use std::path::Path;
 const PCI_NAMES: [&str; 2] = ["/usr/share/misc/pci.ids", "/usr/share/hwdata/pci.ids"];
 const VENDORS: [(&str, &str); 5] =
     [("10de", "NVIDIA"), ("1002", "AMD"), ("1da3", "Intel Gaudi"), ("8086", "Intel"), ("1af4", "Virtio")];
-/// Below it are the nodes for displays, which are all that a server's console chip has.
-const FIRST_RENDER_MINOR: u32 = 128;
 
 #[derive(Serialize)]
 pub struct Accelerator {
@@ -85,7 +83,7 @@ pub fn find(machine: &dyn Machine) -> Result<Vec<Accelerator>> {
                 .iter()
                 .flat_map(|known| &known.whole.nodes)
                 .any(|node| card.nodes.contains(&node.target()));
-            if !is_known && (driver != "drm" || card.number() >= FIRST_RENDER_MINOR) {
+            if !is_known && card.can_compute() {
                 found.push(describe(driver, &card, machine)?);
             }
         }

@@ -43,9 +43,31 @@ pub fn command() -> Command {
         text("user", "USER", "The NodeManager's user [default: from its process, unit or disks]"),
         flag("json", "Print JSON"),
     ]);
-    let inspect = Command::new("inspect")
-        .about("Show what each container was granted and uses")
-        .args([Arg::new("id").value_name("ID").help("Only this container"), flag("json", "Print JSON")]);
+    let inspect = Command::new("inspect").about("Show what each container was granted and uses").args([
+        Arg::new("id").value_name("ID").help("Only this container, with all its device rules"),
+        path("device", "PATH", "Only the containers that can open this device"),
+        flag("watch", "Refresh every two seconds, and show the current use of processors")
+            .conflicts_with("json"),
+        flag("json", "Print JSON"),
+    ]);
+    let metrics = Command::new("metrics").about("Print the containers' figures for Prometheus").arg(path(
+        "output",
+        "FILE",
+        "Replace this file in one step, for node_exporter's textfile collector",
+    ));
+    let report =
+        Command::new("report").about("Sum up the usage records in logs, and suggest container sizes").args([
+            Arg::new("files")
+                .value_name("FILE")
+                .num_args(0..)
+                .value_parser(value_parser!(PathBuf))
+                .help("Any text that holds records [default: standard input]"),
+            text("by", "KEY", "What each row stands for")
+                .value_parser(["application", "user"])
+                .default_value("application"),
+            flag("json", "Print JSON"),
+            flag("csv", "Print CSV").conflicts_with("json"),
+        ]);
     let devices =
         Command::new("devices").about("List the node's accelerators, with all their device nodes").args([
             flag("json", "Print JSON"),
@@ -67,7 +89,7 @@ pub fn command() -> Command {
             )
             .global(true),
         )
-        .subcommands([demo, install, setup_cgroups, doctor, devices, inspect, manuals])
+        .subcommands([demo, install, setup_cgroups, doctor, devices, inspect, metrics, report, manuals])
         .subcommand_required(true)
         .arg_required_else_help(true)
         .disable_help_subcommand(true)

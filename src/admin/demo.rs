@@ -26,7 +26,7 @@ pub fn run(executor: &Path) -> Result<()> {
     isolate_devices(&node)?;
     limit_processes(&node)?;
     show("\n4. The administrator's view.\n   # ce-admin inspect\n")?;
-    crate::inspect::run(&crate::load_config(Path::new(sandbox::CONFIG))?, None, false)?;
+    crate::inspect::run(&crate::load_config(Path::new(sandbox::CONFIG))?, &Default::default())?;
     drop(node);
     show("\nThe node is gone again.")
 }

@@ -2,9 +2,9 @@
 
 use crate::accelerators::{self, Accelerator, Unit};
 use crate::hadoop_config::{PLUGINS, property_xml};
-use crate::{show, table};
+use crate::show;
+use crate::table::{self, Column};
 use container_executor::model::error::Result;
-use container_executor::model::text::{one_line, short_list};
 use container_executor::os::machine::ThisMachine;
 use serde_json::json;
 
@@ -19,24 +19,38 @@ pub fn list(as_json: bool) -> Result<()> {
     if cards.is_empty() {
         return show("This node has no accelerator, or its driver is not loaded.");
     }
-    let mut table = table::new(&["YARN NUMBER", "CARD", "BUS ADDRESS", "NODES"], 0..0);
+    let mut rows = Vec::new();
     for Accelerator { vendor, model, bus_address, whole, slices } in &cards {
         let model = model.as_deref().unwrap_or_default();
         let name = match vendor.as_deref().filter(|vendor| !model.starts_with(vendor)) {
             Some(vendor) => format!("{vendor} {model}"),
             None => model.to_owned(),
         };
-        let nodes = whole.nodes.iter().map(ToString::to_string).collect::<Vec<_>>().join("\n");
-        let number = |unit: &Unit| format!("{} {}", unit.driver, unit.number);
-        table.add_row([number(whole), one_line(name), bus_address.clone().unwrap_or_default(), nodes]);
-        for slice in slices {
-            let nodes = short_list(slice.nodes.iter(), SLICE_NODES_SHOWN)
-                .replace(", ", "\n")
-                .replace(" and ", "\nand ");
-            table.add_row([number(slice), "MIG slice".to_owned(), String::new(), nodes]);
-        }
+        let mut add = |unit: &Unit, name: &str, address: &str, most_nodes| {
+            let mut first =
+                Some([format!("{} {}", unit.driver, unit.number), name.to_owned(), address.to_owned()]);
+            let more = unit
+                .nodes
+                .len()
+                .checked_sub(most_nodes)
+                .filter(|&more| more > 0)
+                .map(|more| format!("and {more} more"));
+            for node in unit.nodes.iter().take(most_nodes).map(ToString::to_string).chain(more) {
+                rows.push((first.take().unwrap_or_default(), node));
+            }
+        };
+        add(whole, &name, bus_address.as_deref().unwrap_or_default(), usize::MAX);
+        slices.iter().for_each(|slice| add(slice, "MIG slice", "", SLICE_NODES_SHOWN));
     }
-    show(table.trim_fmt())
+    let column =
+        |header, rank, index: usize| Column::text(header, rank, rows.iter().map(|(cells, _)| &cells[index]));
+    let nodes = Column::text("NODES", 0, rows.iter().map(|(_, node)| node));
+    show(table::render(vec![
+        column("YARN NUMBER", 0, 0),
+        column("CARD", 1, 1),
+        column("BUS ADDRESS", 2, 2),
+        nodes,
+    ]))
 }
 
 pub fn suggest() -> Result<()> {

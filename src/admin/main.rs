@@ -13,8 +13,10 @@ mod hadoop_config;
 mod inspect;
 mod install;
 mod manuals;
+mod metrics;
 mod node_manager;
 mod programs;
+mod report;
 mod setup_cgroups;
 mod table;
 mod unit;
@@ -47,6 +49,15 @@ fn run(arguments: &ArgMatches) -> Result<()> {
     let text = |name| options.get_one::<String>(name).map(String::as_str);
     if command == "manuals" {
         return manuals::write(&path("dir")?.unwrap_or_default());
+    }
+    if command == "report" {
+        let files: Vec<_> = options.get_many::<PathBuf>("files").into_iter().flatten().cloned().collect();
+        let format = match (options.get_flag("json"), options.get_flag("csv")) {
+            (true, _) => report::Format::Json,
+            (_, true) => report::Format::Csv,
+            _ => report::Format::Table,
+        };
+        return report::run(&files, text("by") == Some("user"), format);
     }
     if command == "devices" {
         return if options.get_flag("suggest") {
@@ -90,9 +101,15 @@ fn run(arguments: &ArgMatches) -> Result<()> {
             yarn_site: path("yarn-site")?,
             user: text("user"),
         }),
+        "metrics" => metrics::run(&load_config(&config_path)?, path("output")?.as_deref()),
         _ => {
-            let id = text("id").map(ContainerId::parse).transpose()?;
-            inspect::run(&load_config(&config_path)?, id.as_ref(), options.get_flag("json"))
+            let inspect = inspect::Options {
+                only: text("id").map(ContainerId::parse).transpose()?,
+                device: path("device")?,
+                as_json: options.get_flag("json"),
+                watches: options.get_flag("watch"),
+            };
+            inspect::run(&load_config(&config_path)?, &inspect)
         }
     }
 }

@@ -5,7 +5,7 @@ use super::{Cgroup, Changes, Controller};
 use crate::model::devices::Policy;
 use crate::model::error::Result;
 use crate::model::limits::{Limit, Limits, Throttle};
-use crate::model::usage::{Cpu, Shortage};
+use crate::model::usage::{Cpu, Io, Shortage};
 
 /// The differences that are only a name or a switch.
 pub(super) struct Layout {
@@ -64,6 +64,9 @@ pub(super) trait Interface: Sync {
 
     /// `accounting` is the container's cgroup with [`Controller::CpuAccounting`].
     fn cpu(&self, cgroup: &Cgroup, accounting: &Cgroup) -> Result<Cpu>;
+    /// The part of the memory in use that the kernel would reclaim rather than kill a process.
+    fn cache_bytes(&self, cgroup: &Cgroup) -> Result<u64>;
+    fn io(&self, cgroup: &Cgroup) -> Result<Option<Io>>;
     fn watch_oom(&self, cgroup: &Cgroup) -> Result<Box<dyn OomWatch>>;
 }
 

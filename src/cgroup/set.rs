@@ -39,7 +39,7 @@ impl CgroupSet {
         &self.members
     }
 
-    fn cgroups(&self) -> impl Iterator<Item = &Cgroup> {
+    pub fn cgroups(&self) -> impl Iterator<Item = &Cgroup> {
         self.members.iter().map(|member| &member.cgroup)
     }
 

@@ -19,7 +19,7 @@ pub fn is_init() -> bool {
 }
 
 /// None if systemd is not this machine's init.
-pub(crate) fn trees() -> Result<Vec<Mount>> {
+pub fn trees() -> Result<Vec<Mount>> {
     let mut trees = Vec::new();
     if is_init() {
         for path in TREES {

@@ -3,7 +3,8 @@
 use super::{Cgroup, OomWatch};
 use crate::model::error::{Context, Result};
 use crate::model::limits::Grant;
-use crate::model::usage::{Cpu, Memory, Pids};
+use crate::model::usage::{Cpu, Io, Memory, Pids, Pressure};
+use nix::errno::Errno;
 
 /// The number after `key` in a file of such lines.
 pub(super) fn field(text: &str, key: &str) -> Option<u64> {
@@ -30,6 +31,35 @@ impl Cgroup {
             peak_bytes: self.number(layout.memory_peak)?,
             oom_kills: self.oom_kills()?,
         })
+    }
+
+    /// The memory in use, the part of it that is cache, and the most that has been in use.
+    pub(crate) fn memory_sample(&self) -> Result<(u64, u64, Option<u64>)> {
+        let layout = self.interface.layout();
+        // The cache may grow or shrink between the reads, and must not pass for the job's own memory.
+        let cache_before = self.interface.cache_bytes(self)?;
+        let (usage, peak) = (self.number(layout.memory_usage)?, self.number(layout.memory_peak)?);
+        Ok((usage.unwrap_or(0), cache_before.max(self.interface.cache_bytes(self)?), peak))
+    }
+
+    pub(crate) fn io(&self) -> Result<Option<Io>> {
+        self.interface.io(self)
+    }
+
+    /// On v2, unless the kernel has it switched off.
+    pub fn pressure(&self) -> Result<Option<Pressure>> {
+        if !self.interface.layout().is_unified {
+            return Ok(None);
+        }
+        let seconds = |file| -> Result<_> {
+            let text = self.text(file).unless(Errno::EOPNOTSUPP)?.unwrap_or_default();
+            let total =
+                text.lines().next().and_then(|some| some.rsplit_once("total=")?.1.parse::<u64>().ok());
+            Ok(total.map(|microseconds| microseconds as f64 / 1e6))
+        };
+        let Some(cpu_seconds) = seconds("cpu.pressure")? else { return Ok(None) };
+        let others = seconds("memory.pressure")?.zip(seconds("io.pressure")?);
+        Ok(others.map(|(memory_seconds, io_seconds)| Pressure { cpu_seconds, memory_seconds, io_seconds }))
     }
 
     pub(super) fn oom_kills(&self) -> Result<Option<u64>> {

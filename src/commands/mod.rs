@@ -116,7 +116,8 @@ fn capabilities_for(request: &Request) -> Vec<Capability> {
     // Which of these BPF needs depends on the kernel.
     const DEVICES: &[Capability] = &[CAP_SYS_ADMIN, CAP_NET_ADMIN, CAP_BPF];
     const SUPERVISION: &[Capability] = &[CAP_KILL, CAP_SYS_NICE, CAP_SETPCAP];
-    const DAEMONS_MOUNTS: &[Capability] = &[CAP_SYS_ADMIN, CAP_SYS_CHROOT, CAP_SYS_PTRACE];
+    // For entering those of Docker's daemon, or of an isolated container.
+    const NAMESPACES: &[Capability] = &[CAP_SYS_ADMIN, CAP_SYS_CHROOT, CAP_SYS_PTRACE];
     let groups: &[&[Capability]] = match request {
         Request::CheckSetup => &[],
         Request::Devices(_) => &[&[CAP_DAC_OVERRIDE], DEVICES],
@@ -124,12 +125,13 @@ fn capabilities_for(request: &Request) -> Vec<Capability> {
         Request::MountCgroups(..) => &[&[CAP_SETUID, CAP_DAC_OVERRIDE, CAP_CHOWN, CAP_SYS_ADMIN]],
         Request::Traffic(..) => &[&[CAP_SETUID]],
         Request::ReapLayers(_) => &[&[CAP_DAC_OVERRIDE, CAP_SYS_ADMIN]],
-        Request::Docker(_) => &[&[CAP_SETUID, CAP_DAC_OVERRIDE], DAEMONS_MOUNTS],
-        Request::Shell(_) | Request::RunRunc(_) => &[USERS, FILES, DEVICES, SUPERVISION],
+        Request::Docker(_) => &[&[CAP_SETUID, CAP_DAC_OVERRIDE], NAMESPACES],
+        Request::Shell(_) => &[USERS, FILES, DEVICES, SUPERVISION, NAMESPACES],
+        Request::RunRunc(_) => &[USERS, FILES, DEVICES, SUPERVISION],
         Request::RunAs(request) => match request.action {
             Action::Localize(_) => &[USERS, FILES],
             Action::Launch { .. } => &[USERS, FILES, DEVICES, SUPERVISION],
-            Action::LaunchDocker { .. } => &[USERS, FILES, DEVICES, SUPERVISION, DAEMONS_MOUNTS],
+            Action::LaunchDocker { .. } => &[USERS, FILES, DEVICES, SUPERVISION, NAMESPACES],
             _ => &[USERS],
         },
     };
@@ -171,12 +173,15 @@ fn run_as(request: &RunAs, session: &Session) -> Result<()> {
             report::say(error);
         }
     };
-    let user = session.run_as(&request.user).inspect_err(tell_user)?;
+    let mut user = session.run_as(&request.user).inspect_err(tell_user)?;
+    if !matches!(request.action, Action::Signal { .. } | Action::Delete(_)) {
+        user = user.with_groups().inspect_err(tell_user)?;
+    }
     match &request.action {
         Action::Localize(request) => localize::run(request, &user, session).inspect_err(tell_user),
         Action::Launch { job, cgroups } => launch::plain::launch(job, cgroups, &user, session),
         Action::Signal { group, signal } => signal::run(*group, *signal, &user),
-        Action::Delete(request) => delete::run(request, &user, &session.caller),
+        Action::Delete(request) => delete::run(request, user, &session.caller),
         #[cfg(feature = "docker")]
         Action::LaunchDocker { job, command_file } => {
             launch::docker::launch(job, command_file, &user, session)

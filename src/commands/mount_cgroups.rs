@@ -76,7 +76,7 @@ fn delegate(top: Dir, hierarchy: &HierarchyName, caller: &Caller) -> Result<()> 
     let top = Cgroup::new(top)?;
     // Made as the caller, so that it is never there with another owner.
     let dir = caller.act(|| {
-        identity::override_file_permissions()?;
+        identity::raise(caps::Capability::CAP_DAC_OVERRIDE)?;
         hierarchy.steps().iter().try_fold(top.dir, |dir, name| dir.child_or_make(name, 0o750))
     })?;
     let stat = dir.stat()?;

@@ -32,6 +32,7 @@ pub struct Config {
     pub gpu: Option<Cards>,
     pub fpga: Option<Cards>,
     pub resources: Resources,
+    pub isolation: Option<Isolation>,
     pub docker: Option<Docker>,
     pub runc: Option<Runtime>,
     /// Every key with the text in force, for `ce-admin doctor`.
@@ -84,6 +85,13 @@ pub struct Resources {
     pub kill_strays: bool,
     /// How long what a container leaves running may go on.
     pub stray_grace: Duration,
+}
+
+#[derive(Debug, PartialEq)]
+pub struct Isolation {
+    pub private_dirs: BTreeSet<AbsolutePath>,
+    /// `%U` stands for the job's uid.
+    pub shared_paths: BTreeSet<AbsolutePath>,
 }
 
 /// What Docker and runc have in common.
@@ -185,6 +193,7 @@ impl Config {
                 "246",
             ),
             resources: Resources::read(settings)?,
+            isolation: Isolation::read(settings),
             docker: Docker::read(settings, docker_feature, &docker_binary),
             runc: Runtime::read_runc(settings, runc_feature),
             effective: Vec::new(),
@@ -281,6 +290,21 @@ impl Resources {
             kill_strays,
             stray_grace: Duration::from_secs(grace),
         })
+    }
+}
+
+impl Isolation {
+    fn read(settings: &mut Settings) -> Option<Self> {
+        let is_on = settings.enter_module("isolation", false);
+        let private_dir = |text: &str| {
+            let dir = path(text)?;
+            ensure!(dir.parent().is_some() && !dir.starts_with("/proc"), "{dir} cannot be made private");
+            Ok(dir)
+        };
+        let private_dirs =
+            settings.get("isolation.private-dirs", "/tmp,/var/tmp,/dev/shm", list(private_dir))?;
+        let shared_paths = settings.get("isolation.shared-paths", "", list(path)).unwrap_or_default();
+        is_on.then_some(Self { private_dirs, shared_paths })
     }
 }
 

@@ -203,7 +203,7 @@ impl Confinement {
 
     /// Whether the container has no cgroup.
     fn is_empty(&self) -> bool {
-        self.cgroups.members().is_empty() && self.rules.is_empty()
+        self.cgroups.members().is_empty() && self.rules.is_empty() && self.runtime_parent().is_none()
     }
 
     /// The trees in which [`Self::apply`] will make a cgroup.
@@ -231,13 +231,13 @@ impl Confinement {
             .then(|| Path::new("/").join(self.relative_path()))
     }
 
-    /// Makes the missing cgroups, having noted them in `lock`, and puts the administrator's rules in place.
-    pub fn apply(&mut self, lock: Option<&ContainerLock>, pid_file: Option<&Path>) -> Result<()> {
+    /// Makes the missing cgroups, having written `record` to `lock`, and puts the administrator's rules in place.
+    pub fn apply(&mut self, lock: Option<&ContainerLock>, record: &Record) -> Result<()> {
         if let Some(lock) = lock
-            && (!self.is_empty() || self.runtime_parent().is_some())
+            && !self.is_empty()
         {
             // A full /run must not stop a job.
-            if lock.write_record(&self.record(pid_file)).unless(Errno::ENOSPC).exit(Exit::CGROUP)?.is_none() {
+            if lock.write_record(record).unless(Errno::ENOSPC).exit(Exit::CGROUP)?.is_none() {
                 report::warn("what the container leaves running will not be ended: /run is full");
             }
         }
@@ -260,7 +260,7 @@ impl Confinement {
         applied.exit(Exit::CGROUP)
     }
 
-    fn record(&self, pid_file: Option<&Path>) -> Record {
+    pub fn record(&self, pid_file: Option<&Path>) -> Record {
         let text = |path: &Path| path.to_string_lossy().into_owned();
         let existing = self.cgroups.members().iter().map(|member| RecordedCgroup {
             path: text(&member.cgroup.dir.path),
@@ -275,9 +275,10 @@ impl Confinement {
         Record {
             container: self.cgroups.container.to_string(),
             pid_file: pid_file.map(text),
-            pid_file_device: pid_file.and_then(Record::device_holding),
+            pid_file_device: pid_file.filter(|_| !self.is_empty()).and_then(Record::device_holding),
             cgroups: existing.chain(planned).collect(),
             runtime_parent: self.runtime_parent().as_deref().map(text),
+            running: None,
         }
     }
 

@@ -2,10 +2,12 @@
 
 use crate::model::error::{Context, Result};
 use crate::model::job::{Credentials, Placement};
+use crate::model::usage_record::UsageRecord;
 use crate::os::files::Dir;
-use crate::os::{identity, subprocess};
+use crate::os::{identity, subprocess, syslog};
 use std::io::Write;
 
+const RECORD_FILE: &str = "container-usage.json";
 /// The NodeManager reads the tail of `stderr` as soon as the launch returns, so the lines are waited for.
 const PATIENCE_MILLISECONDS: u16 = 5000;
 
@@ -17,30 +19,35 @@ pub(super) struct JobLog<'a> {
 }
 
 impl JobLog<'_> {
-    /// Appends each text to the file of that name. A child does it as the user, since a frozen disk
-    /// would keep this process from exiting.
-    pub fn append(&self, texts: &[(&str, &str)]) -> Result<()> {
-        let texts = || texts.iter().filter(|(_, text)| !text.is_empty());
-        if texts().next().is_none() {
-            return Ok(());
-        }
+    /// Sends the record to syslog, adds it to the first log directory, and appends each text to the log of
+    /// that name. A child writes them as the user, since a frozen disk would keep this process from exiting.
+    pub fn append(&self, record: Option<&UsageRecord>, texts: &[(&str, &str)]) -> Result<()> {
+        record.inspect(|record| syslog::usage(record));
         subprocess::in_child_for_at_most(PATIENCE_MILLISECONDS, || {
             identity::become_user(self.user)?;
-            let dir = self.open_dir()?;
-            let append = |(name, text): &(&str, &str)| {
+            let first_dir =
+                || self.dirs().next().ok_or_else(|| error!("none of its log directories is left"));
+            let append = |dir: Dir, name: &str, text: &str| {
                 let written = dir.open_log(name)?.write_all(text.as_bytes());
                 written.context(|| format!("cannot write {}/{name}", dir.path.display()))
             };
-            texts().map(append).fold(Ok(()), Result::and)
+            // The NodeManager picks one of the log directories for `stderr`.
+            let jobs_dir =
+                || self.dirs().find(|dir| dir.stat_entry("stderr").is_ok()).map_or_else(first_dir, Ok);
+            let texts = texts
+                .iter()
+                .filter(|(_, text)| !text.is_empty())
+                .map(|(name, text)| append(jobs_dir()?, name, text));
+            let record = record
+                .into_iter()
+                .map(|record| append(first_dir()?, RECORD_FILE, &(record.to_line() + "\n")));
+            texts.chain(record).fold(Ok(()), Result::and)
         })
     }
 
-    /// The NodeManager picks one of the log directories for `stderr`. Without that file, it is the first.
-    fn open_dir(&self) -> Result<Dir> {
+    fn dirs(&self) -> impl Iterator<Item = Dir> {
         let Placement { log_dirs, application, container, .. } = self.placement;
-        let open = |disk| Dir::open_for_search(disk)?.path_child(application)?.path_child(container);
-        let dirs = || log_dirs.iter().filter_map(|disk| open(disk).ok());
-        let found = dirs().find(|dir| dir.stat_entry("stderr").is_ok()).or_else(|| dirs().next());
-        found.ok_or_else(|| error!("none of its log directories is left"))
+        let open = move |disk| Dir::open_for_search(disk)?.path_child(application)?.path_child(container);
+        log_dirs.iter().filter_map(move |disk| open(disk).ok())
     }
 }

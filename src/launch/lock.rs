@@ -100,11 +100,10 @@ impl ContainerLock {
 
     pub fn write_record(&self, record: &Record) -> Result<()> {
         let bytes = record.encode()?;
-        let written = self.file.write_all_at(&bytes, 0).and_then(|()| self.file.set_len(bytes.len() as u64));
-        written.context(|| format!("cannot write {STATE_DIR}/{}", self.name))
+        self.file.write_all_at(&bytes, 0).context(|| format!("cannot write {STATE_DIR}/{}", self.name))
     }
 
-    /// `None` if the container has no cgroup, or is not running. This needs no lock.
+    /// `None` if the container is not running. This needs no lock.
     pub fn read_record(name: &Component) -> Result<Option<Record>> {
         let bytes = std::fs::read(Path::new(STATE_DIR).join(name)).if_exists();
         Ok(bytes

@@ -7,8 +7,10 @@ pub(crate) mod directories;
 pub(crate) mod docker;
 #[cfg(feature = "images")]
 mod image;
+mod isolation;
 mod job_log;
 pub mod lock;
+mod memory_peak;
 mod pipeline;
 pub(crate) mod plain;
 pub mod record;

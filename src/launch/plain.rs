@@ -1,10 +1,13 @@
 //! Command 1's back end: the container is a child of ours that runs the launch script as its user.
 
 use super::confinement::Confinement;
+use super::isolation;
 use super::pipeline::{Backend, Launch};
 use super::workspace::{SCRIPT_NAME, Workspace};
 use crate::model::error::{Context, Exit, Result};
 use crate::model::job::Job;
+use crate::model::usage::RuntimeKind;
+use crate::os::files::Dir;
 use crate::os::identity;
 use crate::os::session::Session;
 use crate::os::subprocess::Child;
@@ -27,17 +30,28 @@ struct Plain<'a>(&'a Launch<'a>);
 impl Backend for Plain<'_> {
     type Process = Child;
 
+    const KIND: RuntimeKind = RuntimeKind::Plain;
+
     const CAPABILITIES: Option<&'static [Capability]> = Some(&[]);
 
     fn start(&self, workspace: Workspace, confinement: &Confinement) -> Result<(Child, Option<Pid>)> {
         let Launch { job, user, session } = self.0;
         let child = confinement.cgroups.start_child(|parent| {
             setsid().context(|| "cannot start a session").exit(Exit::SESSION)?;
-            identity::become_user(user)?;
+            match &session.config.isolation {
+                Some(config) => isolation::enter(job, user, config, &session.caller)
+                    .context(|| "cannot isolate the container")?,
+                None => identity::become_user(user)?,
+            }
             // The NodeManager may signal the pid as soon as it sees it, so we must be the user's by then.
             parent.announce()?;
 
-            workspace.work_dir.enter().exit(Exit::WORK_DIR)?;
+            // From a descriptor of the host's, `..` would lead to all that isolation hides.
+            let reopened =
+                session.config.isolation.as_ref().map(|_| Dir::open_for_search(&job.work_dir)).transpose();
+            reopened
+                .and_then(|dir| dir.as_ref().unwrap_or(&workspace.work_dir).enter())
+                .exit(Exit::WORK_DIR)?;
             umask(Mode::from_bits_truncate(0o027));
             session.inherited.restore_limits()?;
             session.inherited.restore_signals()?;

@@ -1,8 +1,10 @@
-//! What a launch writes into its lock file before it makes a cgroup, so that another process can clean up.
+//! What a launch writes into its lock file before it makes a cgroup, so that another process can clean up,
+//! and once its container runs, for the shell and `ce-admin`.
 
 use crate::cgroup::{Cgroup, CgroupSet};
 use crate::model::error::{Context, Result};
 use crate::model::names::Component;
+use crate::model::usage::Identity;
 use crate::os::files::Dir;
 use serde::{Deserialize, Serialize};
 use std::os::unix::fs::MetadataExt;
@@ -18,6 +20,15 @@ pub struct Record {
     pub cgroups: Vec<RecordedCgroup>,
     /// The path that Docker or runc was given, at which they make a cgroup in every tree.
     pub runtime_parent: Option<String>,
+    pub running: Option<Running>,
+}
+
+#[derive(Deserialize, Serialize)]
+pub struct Running {
+    pub identity: Identity,
+    pub pid: Option<i32>,
+    /// The start time of that process, if it leads an isolated container.
+    pub isolated_since: Option<u64>,
 }
 
 #[derive(Deserialize, Serialize)]
@@ -33,9 +44,9 @@ impl Record {
         Ok(serde_json::to_vec(self)?)
     }
 
-    /// `None` for the empty file of a container without cgroups.
+    /// `None` for a file that is still empty.
     pub fn decode(bytes: &[u8]) -> Option<Self> {
-        // A writer that was killed may have left the tail of a longer record.
+        // The tail of a longer record may follow.
         serde_json::Deserializer::from_slice(bytes).into_iter().next()?.ok()
     }
 

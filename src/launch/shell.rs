@@ -1,12 +1,14 @@
 //! `--exec-container`: an interactive shell in a running container.
 
 use super::confinement::Confinement;
+use super::isolation::Namespaces;
 use super::lock::ContainerLock;
+use super::record::Running;
 use super::sweeper::{self, Ended};
 use crate::model::error::{Context, Exit, Result, pass_on_status};
 use crate::model::names::Component;
 use crate::os::session::Session;
-use crate::os::subprocess::Child;
+use crate::os::subprocess::{Child, Parent};
 use crate::os::sys::process;
 use crate::os::terminal::Terminal;
 use crate::os::user::RunAsUser;
@@ -14,6 +16,7 @@ use crate::os::{agent_files, identity, report};
 use crate::policy::command_file::{CommandFile, DOCKER_SECTION};
 use crate::policy::shell::{self, Plan};
 use caps::Capability::{CAP_DAC_OVERRIDE, CAP_KILL};
+use nix::unistd::Pid;
 use std::path::Path;
 
 pub fn run(path: &Path, session: &Session) -> Result<()> {
@@ -58,17 +61,19 @@ fn in_docker(_: &CommandFile, session: &Session) -> Result<u8> {
 }
 
 fn beside_the_job(plan: &Plan, session: &Session) -> Result<u8> {
-    let user = session.run_as(plan.user)?;
+    let user = session.run_as(plan.user)?.with_groups()?;
     let own_name = Component::parse(&format!("shell-{}", std::process::id()))?;
     let through_links = || shell::container_of(&plan.work_dir.canonicalize().ok()?);
     // Outside any container, the administrator's rules still hold.
     let container = shell::container_of(&plan.work_dir).or_else(through_links).unwrap_or(own_name.clone());
+    let namespaces = namespaces_of(&container, session)?;
     let mut confinement = Confinement::for_shell(&container, &session.config)?;
 
     let makes_cgroups = confinement.missing().next().is_some();
     let lock = if makes_cgroups { ContainerLock::acquire(&own_name)? } else { None };
-    let status =
-        confinement.apply(lock.as_ref(), None).and_then(|()| start(plan, &user, &confinement, session));
+    let status = confinement
+        .apply(lock.as_ref(), &confinement.record(None))
+        .and_then(|()| start(plan, &user, &confinement, namespaces.as_ref(), session));
     if makes_cgroups {
         lock.iter().try_for_each(ContainerLock::allow_relaunch).unwrap_or_else(report::warn);
         sweeper::sweep(lock, &confinement, Ended::default(), &session.config).unwrap_or_else(report::warn);
@@ -76,14 +81,34 @@ fn beside_the_job(plan: &Plan, session: &Session) -> Result<u8> {
     status
 }
 
-fn start(plan: &Plan, user: &RunAsUser, confinement: &Confinement, session: &Session) -> Result<u8> {
+/// `None` for a container that was launched without isolation.
+fn namespaces_of(container: &Component, session: &Session) -> Result<Option<Namespaces>> {
+    match ContainerLock::read_record(container)?.and_then(|record| record.running) {
+        Some(Running { pid: Some(leader), isolated_since: Some(started), .. }) => {
+            Namespaces::of(Pid::from_raw(leader), started).map(Some)
+        }
+        None if session.config.isolation.is_some() => bail!(
+            "isolation is on, and {container} is no running container whose namespaces a shell could join"
+        ),
+        _ => Ok(None),
+    }
+}
+
+fn start(
+    plan: &Plan,
+    user: &RunAsUser,
+    confinement: &Confinement,
+    namespaces: Option<&Namespaces>,
+    session: &Session,
+) -> Result<u8> {
     let Plan { work_dir, command, .. } = plan;
     let terminal = Terminal::open(false).exit(Exit::TERMINAL)?;
-    let child = confinement.cgroups.start_child(|parent| {
+    let run_shell = |parent: &Parent| {
         parent.announce()?;
         nix::unistd::fchown(&terminal.slave, Some(user.uid), None)
             .context(|| "cannot hand over the terminal")?;
         terminal.attach().exit(Exit::TERMINAL)?;
+        namespaces.map_or(Ok(()), Namespaces::join)?;
         identity::become_user(user)?;
         nix::unistd::chdir(&**work_dir).context(|| format!("cannot enter {work_dir}"))?;
         session.inherited.restore_limits()?;
@@ -91,6 +116,8 @@ fn start(plan: &Plan, user: &RunAsUser, confinement: &Confinement, session: &Ses
             [("PWD".into(), work_dir.as_os_str().into()), ("TERM".into(), "xterm-256color".into())];
         let Err(cause) = process::exec(command, &environment);
         Err(cause).context(|| format!("cannot execute {:?}", command[0]))
-    })?;
+    };
+    let start = || confinement.cgroups.start_child(run_shell);
+    let child = namespaces.map_or_else(start, |namespaces| namespaces.for_children(start))?;
     relay(terminal, child)
 }

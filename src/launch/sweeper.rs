@@ -6,6 +6,7 @@
 //! before it has read it, and then never signals.
 
 use super::confinement::Confinement;
+use super::isolation;
 use super::job_log::JobLog;
 use super::lock::ContainerLock;
 use crate::cgroup::{CgroupSet, Hierarchy, mount_table};
@@ -13,6 +14,7 @@ use crate::config::Config;
 use crate::model::error::{Context, Result};
 use crate::model::names::Component;
 use crate::model::text::{one_line, short_list};
+use crate::model::usage_record::UsageRecord;
 use crate::os::sys::process;
 use crate::os::{identity, processes, subprocess, syslog};
 use caps::Capability::{CAP_DAC_OVERRIDE, CAP_KILL, CAP_SETGID, CAP_SETUID, CAP_SYS_NICE};
@@ -34,6 +36,7 @@ pub(super) struct Ended<'a> {
     /// The first process's group. If it is unknown, every process is taken to be in it.
     pub group: Option<Pid>,
     pub log: Option<JobLog<'a>>,
+    pub usage: Option<&'a UsageRecord>,
 }
 
 /// Returns at once. If anything is still running, a background process sees to it.
@@ -175,7 +178,9 @@ impl Leftovers<'_> {
     /// One round. `includes_group` says whether the first process's group is due too.
     fn end(&mut self, includes_group: bool) -> Result<()> {
         let group = self.ended.group;
-        let is_in_group = |pid| group.is_none_or(|group| getpgid(Some(pid)) == Ok(group));
+        // The end of an isolated container's init is the end of all its processes.
+        let is_in_group =
+            |pid| group.is_none_or(|group| getpgid(Some(pid)) == Ok(group) || isolation::is_init(pid));
         let is_due = |pid| includes_group || !is_in_group(pid);
         let (due, spared): (Vec<_>, Vec<_>) =
             self.cgroups.processes()?.into_iter().partition(|&pid| is_due(pid));
@@ -211,16 +216,21 @@ impl Leftovers<'_> {
     fn terminate(&self, pids: &[Pid]) -> Result<()> {
         let line = self.describe("SIGTERM", pids);
         syslog::warn(&line);
+        let names = pids.iter().take(MAX_NAMES_LOGGED).map(|&pid| processes::name(pid));
+        let record =
+            self.ended.usage.map(|usage| UsageRecord { leftovers_ended: names.collect(), ..usage.clone() });
         self.cgroups.signal(pids, Signal::SIGTERM)?;
         if let Some(log) = self.ended.log {
             // Log aggregation may have taken the directory by now, and syslog has the line anyway.
-            let _ = log.append(&[("stderr", &format!("container-executor: {}\n", one_line(line)))]);
+            let _ = log
+                .append(record.as_ref(), &[("stderr", &format!("container-executor: {}\n", one_line(line)))]);
         }
         Ok(())
     }
 
     fn describe(&self, signal: &str, pids: &[Pid]) -> String {
-        let names = short_list(pids.iter().map(|&pid| processes::describe(pid)), MAX_NAMES_LOGGED);
+        let names =
+            short_list(pids.iter().map(|&pid| format!("{pid} ({})", processes::name(pid))), MAX_NAMES_LOGGED);
         format!(
             "container={}: the grace period is over, so {signal} goes to what is still running: {names}",
             self.cgroups.container

@@ -74,8 +74,11 @@ impl<'a> Workspace<'a> {
             sources.copy_to(&work_dir)?;
             if is_for_image {
                 usable(container_dirs.iter().map(|dir| dir.open()?.child_or_make("sysfs", SEARCHABLE)))?;
+            }
+            // It is mounted at the start, and a later localization may fill it.
+            if is_for_image || session.config.isolation.is_some() {
                 let file_caches =
-                    user_dirs.0.iter().flatten().map(|dir| dir.child_or_make("filecache", SEARCHABLE));
+                    user_dirs.0.iter().flatten().map(|dir| dir.make_dir("filecache", SEARCHABLE));
                 usable(file_caches).exit(Exit::USER_DIR)?;
             }
             Ok(Self { work_dir, log_dirs })

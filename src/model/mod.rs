@@ -10,3 +10,4 @@ pub mod names;
 pub mod request;
 pub mod text;
 pub mod usage;
+pub mod usage_record;

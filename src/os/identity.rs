@@ -146,8 +146,8 @@ pub(crate) fn keep_capabilities_for_good(wanted: &[Capability]) -> Result<()> {
     keep_capabilities(wanted)
 }
 
-/// Within [`Caller::act`], lets the caller create an entry where only root may.
-pub(crate) fn override_file_permissions() -> Result<()> {
-    caps::raise(None, CapSet::Effective, Capability::CAP_DAC_OVERRIDE)
-        .map_err(|cause| error!("cannot raise CAP_DAC_OVERRIDE: {cause}"))
+/// Within [`Caller::act`] or [`Caller::act_as`], adds one capability to the rights of that identity.
+pub(crate) fn raise(capability: Capability) -> Result<()> {
+    caps::raise(None, CapSet::Effective, capability)
+        .map_err(|cause| error!("cannot raise {capability}: {cause}"))
 }

@@ -16,17 +16,20 @@ pub fn is_alive(pid: Pid) -> Result<bool> {
     Ok(opened.context(|| format!("cannot examine the process {pid}"))?.flatten().is_some())
 }
 
-/// How long ago it started, unless it is gone.
-pub fn age(pid: Pid) -> Option<Duration> {
+/// In ticks since the boot, unless it is gone.
+pub fn start_time(pid: Pid) -> Option<u64> {
     let stat = String::from_utf8_lossy_owned(fs::read(format!("/proc/{pid}/stat")).ok()?);
     // The start time is field 22. The name before it is field 2, and may hold anything.
-    let ticks: u64 = stat.rsplit_once(") ")?.1.split(' ').nth(19)?.parse().ok()?;
-    let since_boot = Duration::from(clock_gettime(ClockId::CLOCK_BOOTTIME).ok()?);
-    Some(since_boot.saturating_sub(TICK.mul_f64(ticks as f64)))
+    stat.rsplit_once(") ")?.1.split(' ').nth(19)?.parse().ok()
 }
 
-/// `4242 (xz)`
-pub fn describe(pid: Pid) -> String {
+/// How long ago it started, unless it is gone.
+pub fn age(pid: Pid) -> Option<Duration> {
+    let since_boot = Duration::from(clock_gettime(ClockId::CLOCK_BOOTTIME).ok()?);
+    Some(since_boot.saturating_sub(TICK.mul_f64(start_time(pid)? as f64)))
+}
+
+pub fn name(pid: Pid) -> String {
     let name = fs::read(format!("/proc/{pid}/comm")).unwrap_or_default();
-    format!("{pid} ({})", String::from_utf8_lossy(&name).trim_end())
+    String::from_utf8_lossy(&name).trim_end().to_owned()
 }

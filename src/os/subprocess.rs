@@ -6,11 +6,12 @@ use crate::os::files::walk;
 use crate::os::sys::process;
 use nix::errno::Errno;
 use nix::poll::{PollFd, PollFlags, poll};
+use nix::sys::socket::MsgFlags;
 use nix::sys::wait::{Id, WaitPidFlag, WaitStatus, waitid};
 use nix::unistd::{self, Pid};
 use std::fs::File;
 use std::io::{self, Read, Write};
-use std::os::fd::AsFd;
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd};
 use std::os::unix::net::UnixStream;
 use std::path::Path;
 use std::process::{Command, Stdio};
@@ -47,6 +48,16 @@ impl Child {
         match (&self.socket).read_exact(&mut [0]) {
             Err(cause) if cause.kind() == io::ErrorKind::UnexpectedEof => Ok(false),
             result => result.map(|()| true).context(|| "cannot hear from the child process"),
+        }
+    }
+
+    /// Waits for the announcement of a child that cannot fail after it.
+    pub fn ready(self) -> Result<Self> {
+        let mut said = [0; 2];
+        // A failure's text comes in one piece with its mark.
+        match nix::sys::socket::recv(self.socket.as_raw_fd(), &mut said, MsgFlags::MSG_PEEK) {
+            Ok(1) if self.await_announcement()? => Ok(self),
+            _ => require_success(self).and(Err(error!("a child process ended early"))),
         }
     }
 
@@ -96,6 +107,18 @@ impl Parent {
     }
 }
 
+impl AsFd for Child {
+    fn as_fd(&self) -> BorrowedFd<'_> {
+        self.socket.as_fd()
+    }
+}
+
+impl AsFd for Parent {
+    fn as_fd(&self) -> BorrowedFd<'_> {
+        self.0.as_fd()
+    }
+}
+
 /// Runs `work` in a child, whose changes of identity or namespace stay there.
 pub fn in_child(work: impl FnOnce() -> Result<()>) -> Result<()> {
     require_success(Child::start(process::fork, |_| work())?)
@@ -133,7 +156,7 @@ fn require_success(child: Child) -> Result<()> {
 }
 
 /// The NodeManager reads our output to its end before it takes our exit status.
-fn leave_callers_streams() -> Result<()> {
+pub fn leave_callers_streams() -> Result<()> {
     let null =
         File::options().read(true).write(true).open("/dev/null").context(|| "cannot open /dev/null")?;
     Ok(unistd::dup2_stdin(&null).and(unistd::dup2_stdout(&null)).and(unistd::dup2_stderr(&null))?)

@@ -1,6 +1,7 @@
 //! The system log. libc's `syslog` waits for ever on a daemon that has stopped reading.
 
 use crate::model::text::one_line;
+use crate::model::usage_record::UsageRecord;
 use nix::errno::Errno;
 use nix::sys::socket::{self, AddressFamily, MsgFlags, SockFlag, SockType, UnixAddr, sockopt};
 use nix::sys::time::{TimeVal, TimeValLike};
@@ -13,8 +14,15 @@ const SOCKET: &str = "/dev/log";
 const PATIENCE_MILLISECONDS: i64 = 200;
 
 pub fn warn(line: impl Display) {
-    let priority = libc::LOG_AUTHPRIV | libc::LOG_WARNING;
-    let message = format!("<{priority}>container-executor[{}]: {}", std::process::id(), one_line(line));
+    send(libc::LOG_AUTHPRIV | libc::LOG_WARNING, &one_line(line));
+}
+
+pub fn usage(record: &UsageRecord) {
+    send(libc::LOG_DAEMON | libc::LOG_INFO, &record.to_line());
+}
+
+fn send(priority: libc::c_int, line: &str) {
+    let message = format!("<{priority}>container-executor[{}]: {line}", std::process::id());
     let send = |kind, end: &str| {
         let socket = connect(SOCKET.as_ref(), kind, PATIENCE_MILLISECONDS)?;
         socket::send(socket.as_raw_fd(), [&message, end].concat().as_bytes(), MsgFlags::MSG_NOSIGNAL)

@@ -1,6 +1,6 @@
 //! The account that a job runs as.
 
-use super::sys::accounts;
+use super::sys::accounts::{self, Account};
 use crate::config::Users;
 use crate::model::error::{Context, Result};
 use crate::model::job::Credentials;
@@ -10,21 +10,26 @@ use std::path::Path;
 /// An account that passed the administrator's rules.
 pub struct RunAsUser {
     name: String,
+    account: Account,
     credentials: Credentials,
 }
 
 impl RunAsUser {
+    /// It has only its primary group at first, since listing the others is a directory service's slowest call.
     pub fn check(name: &str, rules: &Users, config_path: &Path) -> Result<Self> {
         ensure!(name != "root", "running as root is not allowed");
         let account = accounts::account(name).context(|| format!("cannot look up the user {name:?}"))?;
         let account = account.ok_or_else(|| error!("user {name:?} not found"))?;
         policy::users::check([name, &account.name], account.uid.as_raw(), rules)
             .context(|| config_path.display())?;
-        let groups = accounts::groups_of(&account).context(|| format!("cannot look up {name}'s groups"))?;
-        Ok(Self {
-            name: name.to_owned(),
-            credentials: Credentials { uid: account.uid, gid: account.gid, groups },
-        })
+        let credentials = Credentials { uid: account.uid, gid: account.gid, groups: vec![account.gid] };
+        Ok(Self { name: name.to_owned(), account, credentials })
+    }
+
+    pub fn with_groups(mut self) -> Result<Self> {
+        self.credentials.groups = accounts::groups_of(&self.account)
+            .context(|| format!("cannot look up {}'s groups", self.name))?;
+        Ok(self)
     }
 
     pub fn name(&self) -> &str {

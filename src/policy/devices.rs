@@ -2,7 +2,7 @@
 
 use super::cards::{Topology, deny_all, has_minor_in};
 use crate::config::{Cards, Config, module_is_off};
-use crate::model::devices::{Access, Card, CardKind, Kind, Machine, Policy, Target};
+use crate::model::devices::{Access, Card, CardKind, CardSet, Kind, Machine, Policy, Target};
 use crate::model::error::{Context, Error, Result};
 use crate::model::request::Exclusion;
 use std::collections::BTreeSet;
@@ -119,6 +119,37 @@ impl AdminPolicy {
         }
         Ok(())
     }
+}
+
+/// The names of the cards that `policy` leaves open, out of [`all_cards`].
+pub fn cards_held(policy: &Policy, all: &Option<Vec<(Target, String)>>) -> Option<Vec<String>> {
+    let open = all.as_ref()?.iter().filter(|(node, _)| (policy.refused(*node) & !Access::MKNOD).is_empty());
+    Some(open.map(|(_, name)| name.clone()).collect())
+}
+
+/// The main node and the name of each card that YARN can hand out. `None` if none is known.
+pub fn all_cards(config: &Config, machine: &dyn Machine) -> Result<Option<Vec<(Target, String)>>> {
+    let mut all = None;
+    for (kind, cards) in CardKind::ALL.into_iter().filter_map(|kind| Some((kind, config.cards(kind)?))) {
+        let major = card_major(kind, cards, machine)?;
+        let mut nodes: Vec<_> = CardSet::find(major, machine)?
+            .cards
+            .iter()
+            .filter(|card| card.can_compute())
+            .map(|card| card.nodes[0])
+            .collect();
+        if nodes.is_empty() {
+            nodes.extend(
+                cards.allowed_minors.iter().flatten().map(|&minor| Target::device(Kind::Char, major, minor)),
+            );
+        }
+        nodes.sort();
+        let name = |node| machine.name_of(node).unwrap_or_else(|| node.to_string());
+        if !nodes.is_empty() {
+            all.get_or_insert(Vec::new()).extend(nodes.into_iter().map(|node| (node, name(node))));
+        }
+    }
+    Ok(all)
 }
 
 /// Everything that the container is to be refused after this call.

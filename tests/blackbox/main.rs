@@ -18,6 +18,7 @@
 #[macro_use]
 mod harness;
 
+mod accounting;
 mod admin;
 mod arguments;
 mod config;
@@ -27,6 +28,7 @@ mod directories;
 mod example_agent;
 mod faults;
 mod foreign_mounts;
+mod isolation;
 mod launch;
 mod list_and_sysfs;
 mod localize;

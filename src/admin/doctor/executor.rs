@@ -90,7 +90,8 @@ pub(super) fn check(
     if !binary.is_ours() {
         let problem = format!("{} is not this project's executor", path.display());
         if config.is_some_and(needs_this_executor) {
-            let problem = format!("{problem}, and does not enforce the config's device lists and caps");
+            let problem =
+                format!("{problem}, and does not enforce the config's device lists, caps and isolation");
             findings.fault("executor-foreign", problem, install_command(&real_path, config_path));
         } else {
             findings
@@ -103,6 +104,7 @@ pub(super) fn check(
 fn needs_this_executor(config: &Config) -> bool {
     config.devices.as_ref().is_some_and(|lists| !lists.denied.is_empty() || lists.allow_only.is_some())
         || config.gpu.iter().chain(&config.fpga).any(|cards| cards.allowed_minors.is_some())
+        || config.isolation.is_some()
         || config.resources.pids_max.or(config.resources.swap_max).is_some()
 }
 

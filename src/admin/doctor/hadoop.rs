@@ -43,6 +43,12 @@ pub(super) fn check(node: &Node, findings: &mut Findings) -> Result<()> {
 
 fn check_local_user(node: &Node, site: &HadoopConfig, findings: &mut Findings) {
     let Some(name) = local_user(site) else { return };
+    if node.config.isolation.is_none() {
+        findings.note(format_args!(
+            "all jobs run as {name}, and can read each other's tokens and kill each other; to keep them apart, {}",
+            node.set_in_config("isolation", "module.enabled=true")
+        ));
+    }
     let rules = &node.config.users;
     let Err(refusal) = RunAsUser::check(&name, rules, node.config_path) else { return };
     // Lifting a ban, or admitting the agent's own account, would give every job the executor.

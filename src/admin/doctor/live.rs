@@ -78,7 +78,7 @@ fn state_of(id: &ContainerId, in_hierarchy: &[PathBuf], node: &Node) -> Result<S
             let paths = record.cgroups.into_iter().map(|cgroup| PathBuf::from(cgroup.path)).collect();
             (paths, Vec::from_iter(record.pid_file.map(PathBuf::from)))
         }
-        // Its launch has chosen to run it outside any cgroup of ours.
+        // Its launch is under way.
         None if has_executor => return Ok(State::Sound),
         None => {
             let disks = node.site.iter().flat_map(|site| site.dirs(LOCAL_DIRS));

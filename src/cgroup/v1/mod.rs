@@ -8,9 +8,9 @@ use super::interface::{Interface, Layout, OomWatch};
 use super::usage::field;
 use super::{Cgroup, Changes, Controller};
 use crate::model::devices::Policy;
-use crate::model::error::Result;
+use crate::model::error::{Context, Result};
 use crate::model::limits::{Limit, Limits, Throttle};
-use crate::model::usage::Cpu;
+use crate::model::usage::{Cpu, Io};
 
 /// What a weight of 100 stands for.
 const SHARES_PER_CORE: u64 = 1024;
@@ -142,6 +142,24 @@ impl Interface for V1 {
             usage_seconds: accounting.number("cpuacct.usage")?.map(seconds),
             throttled_seconds: field(&cgroup.text("cpu.stat")?, "throttled_time").map(seconds),
         })
+    }
+
+    fn cache_bytes(&self, cgroup: &Cgroup) -> Result<u64> {
+        let stat = cgroup.read("memory.stat")?;
+        let files: u64 =
+            ["total_active_file", "total_inactive_file"].iter().filter_map(|key| field(&stat, key)).sum();
+        // Most of the kernel's memory is its cache of names and inodes, which v1 does not tell from the rest.
+        Ok(files + cgroup.number("memory.kmem.usage_in_bytes")?.unwrap_or(0))
+    }
+
+    /// Lines such as `8:0 Read 4096`.
+    fn io(&self, cgroup: &Cgroup) -> Result<Option<Io>> {
+        let text = cgroup.read("blkio.throttle.io_service_bytes_recursive").if_exists()?;
+        let sum = |text: &str, key| text.lines().filter_map(|line| field(line.split_once(' ')?.1, key)).sum();
+        // Many kernels count nothing for a disk until it has a throttle.
+        Ok(text
+            .filter(|text| text.contains(':'))
+            .map(|text| Io { read_bytes: sum(&text, "Read"), written_bytes: sum(&text, "Write") }))
     }
 
     fn watch_oom(&self, cgroup: &Cgroup) -> Result<Box<dyn OomWatch>> {

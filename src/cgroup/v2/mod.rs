@@ -8,10 +8,10 @@ use super::interface::{Interface, Layout, OomWatch};
 use super::usage::field;
 use super::{Cgroup, Changes, Controller};
 use crate::model::devices::Policy;
-use crate::model::error::Result;
+use crate::model::error::{Context, Result};
 use crate::model::limits::{Limit, Limits, Throttle};
 use crate::model::text::size_text;
-use crate::model::usage::{Cpu, Shortage};
+use crate::model::usage::{Cpu, Io, Shortage};
 
 const LAYOUT: Layout = Layout {
     is_unified: true,
@@ -141,6 +141,23 @@ impl Interface for V2 {
             usage_seconds: seconds("usage_usec"),
             throttled_seconds: seconds("throttled_usec"),
         })
+    }
+
+    fn cache_bytes(&self, cgroup: &Cgroup) -> Result<u64> {
+        let stat = cgroup.read("memory.stat")?;
+        Ok(["active_file", "inactive_file", "slab_reclaimable"]
+            .iter()
+            .filter_map(|key| field(&stat, key))
+            .sum())
+    }
+
+    /// Lines such as `8:0 rbytes=4096 wbytes=0`.
+    fn io(&self, cgroup: &Cgroup) -> Result<Option<Io>> {
+        let sum = |text: &str, key| {
+            text.split_whitespace().filter_map(|word| word.strip_prefix(key)?.parse::<u64>().ok()).sum()
+        };
+        let text = cgroup.read("io.stat").if_exists()?;
+        Ok(text.map(|text| Io { read_bytes: sum(&text, "rbytes="), written_bytes: sum(&text, "wbytes=") }))
     }
 
     fn watch_oom(&self, cgroup: &Cgroup) -> Result<Box<dyn OomWatch>> {

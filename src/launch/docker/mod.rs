@@ -16,6 +16,7 @@ use crate::model::error::{Context, Exit, Result};
 use crate::model::job::Job;
 use crate::model::names::ContainerId;
 use crate::model::text::{one_line, shell_word};
+use crate::model::usage::RuntimeKind;
 use crate::os::session::Session;
 use crate::os::user::RunAsUser;
 use crate::os::{processes, report, subprocess};
@@ -78,6 +79,8 @@ struct Started {
 
 impl Backend for DockerBackend<'_> {
     type Process = Started;
+
+    const KIND: RuntimeKind = RuntimeKind::Docker;
 
     /// Podman's client does the daemon's work itself.
     const CAPABILITIES: Option<&'static [Capability]> = None;

@@ -11,6 +11,7 @@ use super::workspace::Workspace;
 use crate::config::Runtime;
 use crate::model::error::{Context, Exit, Result};
 use crate::model::names::AbsolutePath;
+use crate::model::usage::RuntimeKind;
 use crate::os::files::{self, Dir};
 use crate::os::machine::ThisMachine;
 use crate::os::session::Session;
@@ -41,7 +42,7 @@ pub fn reap(keep: u32, config: &Runtime) -> Result<()> {
 pub fn launch(path: &Path, session: &Session) -> Result<()> {
     let config = session.config.require_runc()?;
     let plan = request::plan(&agent_files::read_request(path, &session.caller).exit(Exit::RUNC_REQUEST)?)?;
-    let user = session.run_as(&plan.user)?;
+    let user = session.run_as(&plan.user)?.with_groups()?;
     let launch = Launch { job: &plan.job, user: &user, session };
     let backend = Runc::check(&launch, &plan, config).exit(Exit::RUNC)?;
     let devices = AdminPolicy::above_a_runtime(&session.config, &ThisMachine::prepared_for(&session.config)?)
@@ -68,6 +69,8 @@ struct Started {
 
 impl Backend for Runc<'_> {
     type Process = Started;
+
+    const KIND: RuntimeKind = RuntimeKind::Runc;
 
     /// For unmounting idle layers.
     const CAPABILITIES: Option<&'static [Capability]> = Some(&[Capability::CAP_SYS_ADMIN]);

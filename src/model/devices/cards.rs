@@ -5,6 +5,9 @@ use super::{Kind, Machine, NVIDIA_MAJOR, Target, nvidia, parse_numbers};
 use crate::model::error::{Context, Result};
 use std::collections::BTreeSet;
 
+const DRM_MAJOR: u32 = 226;
+const FIRST_RENDER_MINOR: u32 = 128;
+
 /// A card, or a MIG slice.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Card {
@@ -31,7 +34,7 @@ pub const FAMILIES: [(&str, Option<u32>, Finder); 5] = [
     ("nvidia", Some(NVIDIA_MAJOR), nvidia::cards),
     (NVIDIA_CAPS, None, nvidia::slices),
     // AMD, and any other GPU that is used through its render node.
-    ("drm", Some(226), |machine, major| from_sysfs(machine, major, &["drm"])),
+    ("drm", Some(DRM_MAJOR), |machine, major| from_sysfs(machine, major, &["drm"])),
     // Intel's Gaudi, with the kernel's driver and with the vendor's.
     ("accel", Some(261), |machine, major| from_sysfs(machine, major, &["accel", "infiniband_verbs"])),
     ("habanalabs", None, |machine, major| {
@@ -40,6 +43,11 @@ pub const FAMILIES: [(&str, Option<u32>, Finder); 5] = [
 ];
 
 impl Card {
+    /// False for one that has no render node, as a server's console chip.
+    pub fn can_compute(&self) -> bool {
+        self.nodes[0].major != DRM_MAJOR || self.number() >= FIRST_RENDER_MINOR
+    }
+
     /// Those by which a request can mean the whole: any that is in the main node's major, but of a slice only
     /// its GPU instance.
     pub fn naming_nodes(&self) -> &[Target] {

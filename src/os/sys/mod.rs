@@ -16,6 +16,10 @@ use std::os::fd::{FromRawFd, OwnedFd};
 #[link(name = "gcc_eh", kind = "static", modifiers = "-bundle,+whole-archive")]
 unsafe extern "C" {}
 
+// On arm64, the unwinder needs a function of this one.
+#[link(name = "gcc", kind = "static", modifiers = "-bundle")]
+unsafe extern "C" {}
+
 /// # Safety
 /// `result` must be -1 or a descriptor that a system call has just made.
 unsafe fn new_descriptor(result: libc::c_long) -> nix::Result<OwnedFd> {

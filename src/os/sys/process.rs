@@ -24,10 +24,11 @@ struct CloneArguments {
 }
 
 /// The executor's only way to start threads, which `tests/layers.rs` checks. They have ended on return.
-pub(crate) fn with_threads<'env>(work: impl for<'scope> FnOnce(&'scope Scope<'scope, 'env>)) {
+pub(crate) fn with_threads<'env, T>(work: impl for<'scope> FnOnce(&'scope Scope<'scope, 'env>) -> T) -> T {
     THREAD_SCOPES.fetch_add(1, Ordering::SeqCst);
-    thread::scope(work);
+    let result = thread::scope(work);
     THREAD_SCOPES.fetch_sub(1, Ordering::SeqCst);
+    result
 }
 
 /// A forked child would wait for ever on a lock that another thread held.
@@ -73,6 +74,10 @@ pub(crate) fn wait(child: Pid) -> nix::Result<u8> {
             Ok(_) => return Ok(libc::WEXITSTATUS(status) as u8),
         }
     }
+}
+
+pub(crate) fn reap_children_automatically() -> nix::Result<()> {
+    super::startup::set_ignored(libc::SIGCHLD, true).map(drop)
 }
 
 /// Takes any signal number, which nix does not.

@@ -124,7 +124,7 @@ fn reset_own_signals() -> nix::Result<()> {
 }
 
 /// Otherwise it gets its default action. Returns whether it was ignored before.
-fn set_ignored(signal: libc::c_int, is_ignored: bool) -> nix::Result<bool> {
+pub(super) fn set_ignored(signal: libc::c_int, is_ignored: bool) -> nix::Result<bool> {
     // SAFETY: neither action runs any code of ours.
     match unsafe { libc::signal(signal, if is_ignored { libc::SIG_IGN } else { libc::SIG_DFL }) } {
         libc::SIG_ERR => Err(Errno::last()),

@@ -30,7 +30,7 @@ fn denied_devices_are_shown(node: Node) {
     assert_eq!(ids(&report(&second)), [&second]);
 
     let table = admin("inspect").succeeds();
-    assert_has(table.lines()[1], &[&first, "c 195:2 rwm"]);
+    assert_has(table.lines()[1], &[&first, "c 195:2 rwm (/dev/nvidia2, by the request)"]);
     assert!(!table.lines()[2].contains("195") && !table.stdout.contains('\x1b'));
     admin(&format!("inspect {}", container_id(3))).exits(1).complains("no cgroup");
     admin("inspect ../other").exits(1);
@@ -55,6 +55,50 @@ fn containers_may_end_while_it_reads(node: Node) {
             std::thread::sleep(std::time::Duration::from_millis(2));
         }
     });
+}
+
+#[test]
+fn holder_of_a_card_is_found_by_its_device() {
+    let node = Node::new();
+    add_nvidia_cards(&[&[], &[]]).unwrap();
+    node.configure("[gpu]\nmodule.enabled=true");
+    let jobs = [("alice", 0), ("bob", 1)].map(|(user, card)| {
+        let job = Job {
+            app: format!("application_1_000{card}"),
+            ..Job::new(user, card).in_cgroups(&node, &["devices"])
+        };
+        node.run(&format!("--module-gpu -c {} -e {}", job.id, 1 - card)).succeeds();
+        (node.start(&job, ""), job)
+    });
+    let (_, bobs) = &jobs[1];
+    let found = report(&format!("--device {}", device_node("c226:129")));
+    assert_eq!(ids(&found), [&bobs.id]);
+    for (name, value) in [
+        ("user", json!("bob")),
+        ("application", json!(bobs.app)),
+        ("runtime", json!("plain")),
+        ("pid", json!(bobs.pid())),
+        ("cards", json!(["/dev/nvidia1"])),
+    ] {
+        assert_eq!(found["containers"][0][name], value, "{name}");
+    }
+    admin(&format!("inspect {}", bobs.id))
+        .succeeds()
+        .says("c 226:128 rwm (/dev/dri/renderD128, by the request)");
+    admin("inspect --device /etc/passwd").exits(1).complains("not a device");
+
+    // One that has no cgroup can open them all.
+    let _unconfined = node.start(&Job::new("alice", 7), "");
+    assert_eq!(ids(&report(&format!("--device {}", device_node("c195:1")))), [&bobs.id, &container_id(7)]);
+}
+
+#[test]
+fn watch_shows_the_current_use_of_processors() {
+    let node = Node::on(CgroupVersion::V2);
+    let _running = node.start(&Job::new("alice", 1).in_cgroups(&node, &["cpu"]), "");
+    Running::start(as_user("root", binary("ce-admin")).args(["--config", CONFIG, "inspect", "--watch"]))
+        .until("CPU NOW")
+        .until(" 0% ");
 }
 
 mod guest {
@@ -92,8 +136,8 @@ mod guest {
         assert!(figure("cpu", "usage_seconds") > 0.0 && figure("cpu", "throttled_seconds") >= 0.0);
         assert_eq!(all["node"]["memory_granted_bytes"], (1 << 30) + (16 << 20));
 
-        let table = admin("inspect").succeeds().says("granted: 1.0 GiB");
-        assert_has(table.lines()[1], &[&job.id, "16.0 MiB", "32.0 MiB", "300", "0.50", "1/40"]);
+        let table = admin("inspect").succeeds().says("granted: 1 GiB");
+        assert_has(table.lines()[1], &[&job.id, "16M", "32M", "300", "0.50", "1/40"]);
         running.finish().succeeds();
     }
 }

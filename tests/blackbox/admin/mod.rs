@@ -5,6 +5,8 @@ mod devices;
 mod doctor;
 mod inspect;
 mod install;
+mod metrics;
+mod report;
 mod setup_cgroups;
 
 use std::fs;

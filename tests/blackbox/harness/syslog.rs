@@ -4,6 +4,9 @@ use std::os::unix::net::UnixDatagram;
 
 use super::*;
 
+/// `daemon.info`
+const USAGE_PRIORITY: &str = "<30>";
+
 pub struct Syslog(UnixDatagram);
 
 impl Syslog {
@@ -17,8 +20,16 @@ impl Syslog {
         Self(socket)
     }
 
-    /// Those since this was last asked.
+    /// The warnings since the log was last read.
     pub fn messages(&self) -> Vec<String> {
+        self.receive().into_iter().filter(|message| !message.starts_with(USAGE_PRIORITY)).collect()
+    }
+
+    pub fn usage_messages(&self) -> Vec<String> {
+        self.receive().into_iter().filter(|message| message.starts_with(USAGE_PRIORITY)).collect()
+    }
+
+    fn receive(&self) -> Vec<String> {
         let mut buffer = vec![0; 1 << 16];
         let receive =
             || self.0.recv(&mut buffer).ok().map(|size| String::from_utf8_lossy(&buffer[..size]).into());

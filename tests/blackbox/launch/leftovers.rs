@@ -16,10 +16,10 @@ per_version!(
     failure_of_the_sweeper_is_logged_and_made_up_for,
 );
 
-const NO_GRACE: &str = "[resources]\nresources.stray-grace-seconds=0";
+pub const NO_GRACE: &str = "[resources]\nresources.stray-grace-seconds=0";
 
 /// Leaves `script` running in a session of its own, and prints its pid.
-fn stray(script: &str) -> String {
+pub fn stray(script: &str) -> String {
     format!("rm -f up; mkfifo up; setsid sh -c '{script}' >/dev/null 2>&1 & cat up")
 }
 

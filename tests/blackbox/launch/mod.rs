@@ -2,6 +2,6 @@
 
 mod cgroups;
 mod inheritance;
-mod leftovers;
+pub mod leftovers;
 mod sources;
 mod status;

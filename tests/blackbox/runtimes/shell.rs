@@ -143,3 +143,16 @@ fn injected_faults_never_unconfine_a_shell(node: Node) {
         }
     });
 }
+
+#[test]
+fn shell_joins_the_namespaces_of_an_isolated_container() {
+    let (node, job) = (Node::new(), Job::new("alice", 1));
+    node.configure(&format!("feature.terminal.enabled=true\n{}", crate::isolation::ISOLATED));
+    let look =
+        "readlink /proc/self/ns/pid /proc/self/ns/mnt /proc/self/ns/ipc; grep NoNewPrivs /proc/self/status";
+    let container = node.start(&job, &format!("echo '{look}' >look; sh look >seen"));
+    let shell = open_shell(&node, &job, "launch-command=/bin/sh,look").finish().succeeds();
+    assert_eq!(shell.lines(), Vec::from_iter(read(format!("{}/seen", job.work_dir())).lines()));
+    container.finish().succeeds();
+    open_shell(&node, &job, "").finish().exits(255).complains("isolation is on");
+}

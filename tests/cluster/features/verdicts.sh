@@ -1,4 +1,4 @@
-# shellcheck shell=bash disable=SC2154
+# shellcheck shell=bash disable=SC2034,SC2154
 # Compares doctor's verdict on a set-up with what a NodeManager then does on it, and tries each remedy.
 
 readonly YARN_SITE=$HADOOP_CONF/yarn-site.xml HIERARCHY=/sys/fs/cgroup/devices/hadoop-yarn

@@ -20,6 +20,14 @@ fetch_hadoop() {
     fetch_jars hadoop "$1"
 }
 
+# Only its jar, since the cluster's jars have all that it needs. Maven would insist on its parent's POM.
+fetch_distributed_shell() {
+    local name=hadoop-yarn-applications-distributedshell
+    local jar=$cache/hadoop-$1/$name-$1.jar
+    [[ -e $jar ]] || curl --fail --silent --show-error --remove-on-error --max-time 300 --output "$jar" \
+        "https://repo.maven.apache.org/maven2/org/apache/hadoop/$name/$1/$name-$1.jar"
+}
+
 fetch_spark() {
     fetch_jars spark "$SPARK_VERSION"
 }

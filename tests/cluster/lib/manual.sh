@@ -1,4 +1,4 @@
-# shellcheck shell=bash disable=SC2154
+# shellcheck shell=bash disable=SC2034,SC2154
 # Sets a node up by running the commands of the manual's page, with the NodeManager as an ordinary unit.
 
 readonly FIRST_JOB_PAGE=$NODE/docs/first-gpu-job.md NODEMANAGER_UNIT=hadoop-yarn-nodemanager

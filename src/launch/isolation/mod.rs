@@ -1,0 +1,139 @@
+//! Namespaces for a plain container.
+//!
+//! ```text
+//! the waiting process
+//! └─ leader      stays in the host's PID namespace; its pid is in the pid file
+//!    ├─ init     pid 1, in a process group of its own; adopts the job's orphans
+//!    └─ the job  pid 2, in the leader's process group
+//! ```
+//!
+//! The job cannot be pid 1, which ignores a TERM that it does not handle and takes all others with it when
+//! it ends. And the NodeManager measures only what descends from the pid in the file, so init has to.
+
+mod mounts;
+
+use crate::config::Isolation;
+use crate::model::error::{Context, Result};
+use crate::model::job::{Credentials, Job};
+use crate::os::identity::{self, Caller};
+use crate::os::subprocess::{self, Child, Parent};
+use crate::os::sys::process;
+use crate::os::{namespaces, processes};
+use caps::Capability::CAP_SYS_ADMIN;
+use nix::errno::Errno;
+use nix::mount::{MsFlags, mount};
+use nix::sched::{CloneFlags, setns, unshare};
+use nix::sys::prctl;
+use nix::sys::signal::{SigSet, SigmaskHow, kill};
+use nix::unistd::{Pid, chdir, setpgid};
+use std::fs::File;
+use std::io::{Read, Write};
+use std::os::fd::AsFd;
+use std::os::unix::net::UnixStream;
+use std::time::Duration;
+
+const INIT_NAME: &std::ffi::CStr = c"container-init";
+const INIT_PAUSE: Duration = Duration::from_millis(50);
+
+/// Call in the container's first process, as root. It becomes the leader and never returns, unless it fails.
+/// The call returns in the job, as the user.
+pub(super) fn enter(job: &Job, user: &Credentials, config: &Isolation, caller: &Caller) -> Result<()> {
+    namespaces::keep_mounts_private()?;
+    unshare(CloneFlags::CLONE_NEWPID | CloneFlags::CLONE_NEWIPC)
+        .context(|| "cannot make PID and IPC namespaces")?;
+    caller.act_as(user, || {
+        identity::raise(CAP_SYS_ADMIN).and_then(|()| mounts::arrange(job, user.uid, config))
+    })?;
+    // The directory that we inherited may be one of those that are covered now.
+    chdir("/").context(|| "cannot enter /")?;
+    prctl::set_no_new_privs().context(|| "cannot set no_new_privs")?;
+
+    // The NodeManager signals the whole group, and the job's answer to that is what counts.
+    let callers_mask =
+        SigSet::all().thread_swap_mask(SigmaskHow::SIG_BLOCK).context(|| "cannot block signals")?;
+    let init = Child::start(process::fork, |leader| run_init(leader, user))?.ready()?;
+    identity::become_user(user)?;
+    match process::fork().context(|| "cannot fork")? {
+        None => callers_mask.thread_set_mask().context(|| "cannot restore signals"),
+        Some(first_process) => lead(first_process, init),
+    }
+}
+
+fn lead(first_process: Pid, init: Child) -> ! {
+    let _ = subprocess::leave_callers_streams();
+    process::finish_with_only(init.as_fd(), |socket| {
+        let status = process::wait(first_process).unwrap_or(u8::MAX);
+        // If nothing is left, init ends at once. Waiting for that leaves the cgroups empty when we end.
+        let mut socket = UnixStream::from(socket);
+        if socket.write_all(b"\0").is_ok() && matches!(socket.read(&mut [0]), Ok(0)) {
+            let _ = process::wait(init.pid);
+        }
+        process::exit(status)
+    })
+}
+
+fn run_init(leader: &Parent, user: &Credentials) -> Result<()> {
+    // Out of reach of the NodeManager's KILL, which would end the leftovers before their grace period.
+    setpgid(Pid::from_raw(0), Pid::from_raw(0)).context(|| "cannot start a process group")?;
+    let flags = MsFlags::MS_NOSUID | MsFlags::MS_NODEV | MsFlags::MS_NOEXEC;
+    mount(Some("proc"), "/proc", Some("proc"), flags, None::<&str>).context(|| "cannot mount /proc")?;
+    let queues = mount(Some("mqueue"), "/dev/mqueue", Some("mqueue"), flags, None::<&str>);
+    queues.if_exists().unless(Errno::ENODEV).context(|| "cannot mount /dev/mqueue")?;
+    identity::become_user(user)?;
+    prctl::set_name(INIT_NAME)?;
+    process::reap_children_automatically()?;
+    subprocess::leave_callers_streams()?;
+    leader.announce()?;
+
+    process::finish_with_only(leader.as_fd(), |socket| {
+        let mut socket = UnixStream::from(socket);
+        // Returns when the job's first process has ended, or the leader has been killed.
+        let _ = socket.read(&mut [0]);
+        // To pid 1, -1 means every other process of the namespace.
+        let has_company = || kill(Pid::from_raw(-1), None) != Err(Errno::ESRCH);
+        if has_company() {
+            let _ = socket.write_all(b"\0");
+        }
+        while has_company() {
+            // Blocks while it has children. A shell, or a first process that is dying, is not one.
+            let _ = nix::sys::wait::wait();
+            if has_company() {
+                std::thread::sleep(INIT_PAUSE);
+            }
+        }
+    })
+}
+
+/// A job can take this name too, and gains no more by that than by staying in its process group.
+pub(super) fn is_init(pid: Pid) -> bool {
+    processes::name(pid).as_bytes() == INIT_NAME.to_bytes()
+}
+
+/// The namespaces of a running container, for its shell.
+pub(super) struct Namespaces([File; 3]);
+
+impl Namespaces {
+    /// `started` is the leader's start time, which tells it from a later process with its pid.
+    pub fn of(leader: Pid, started: u64) -> Result<Self> {
+        let open =
+            |name| File::open(format!("/proc/{leader}/ns/{name}")).context(|| "the container has ended");
+        let files = [open("pid_for_children")?, open("mnt")?, open("ipc")?];
+        ensure!(processes::start_time(leader) == Some(started), "the container has ended");
+        Ok(Self(files))
+    }
+
+    /// Children that `start` forks are born in the container's PID namespace.
+    pub fn for_children<T>(&self, start: impl FnOnce() -> Result<T>) -> Result<T> {
+        let own = File::open("/proc/self/ns/pid").context(|| "cannot open our PID namespace")?;
+        setns(&self.0[0], CloneFlags::CLONE_NEWPID)
+            .context(|| "cannot enter the container's PID namespace")?;
+        let started = start();
+        setns(own, CloneFlags::CLONE_NEWPID).context(|| "cannot return to our PID namespace").and(started)
+    }
+
+    /// Call in such a child.
+    pub fn join(&self) -> Result<()> {
+        let joined = self.0[1..].iter().try_for_each(|namespace| setns(namespace, CloneFlags::empty()));
+        joined.and_then(|()| prctl::set_no_new_privs()).context(|| "cannot enter the container's namespaces")
+    }
+}

@@ -1,0 +1,182 @@
+//! What an isolated container sees of the file system.
+//!
+//! All of it is done with the user's rights and CAP_SYS_ADMIN, in the container's own mount namespace. So
+//! nothing can become visible that the user could not have opened before.
+
+use crate::config::Isolation;
+use crate::launch::directories::SEARCHABLE;
+use crate::model::error::{Context, Result};
+use crate::model::job::Job;
+use crate::os::files::{self, Dir, descriptor_path, walk};
+use nix::errno::Errno;
+use nix::mount::{MsFlags, mount};
+use nix::sys::stat::SFlag;
+use nix::unistd::Uid;
+use std::path::{Path, PathBuf};
+
+const IN_MEMORY: &str = "/dev/shm";
+const HARMLESS: MsFlags = MsFlags::MS_NOSUID.union(MsFlags::MS_NODEV);
+
+/// What is mounted on a path.
+enum Source {
+    Memory,
+    /// Has only the mount points of what stays visible. All disks of one kind share a tmpfs, which is quicker.
+    Cover(Kind),
+    /// Opened before anything was covered.
+    Existing(Dir),
+}
+
+#[derive(Clone, Copy)]
+enum Kind {
+    LocalDisk,
+    LogDisk,
+}
+
+pub fn arrange(job: &Job, uid: Uid, config: &Isolation) -> Result<()> {
+    let mut plan = Vec::new();
+    plan_private_dirs(job, config, &mut plan)?;
+    plan_disks(job, config, &mut plan)?;
+    for path in &config.shared_paths {
+        let path = PathBuf::from(path.to_string().replace("%U", &uid.to_string()));
+        // A link of a user's could lead to what is hidden.
+        if let Ok(shared) = walk::trusting_links_of(&path, |owner| owner == 0) {
+            plan.push((path, Source::Existing(shared)));
+        }
+    }
+    // Outermost first. The sort is stable, so a disk's cover comes before what is shown in it.
+    plan.sort_by_cached_key(|(target, _)| target.components().count());
+
+    let mut covers = [None, None];
+    for (target, source) in &plan {
+        let mounted = match mount_on(target, source, &mut covers) {
+            Err(error) if error.is(Errno::ENOENT) => {
+                make_mount_point(target, source).and_then(|()| mount_on(target, source, &mut covers))
+            }
+            result => result,
+        };
+        mounted.context(|| format!("cannot mount on {}", target.display()))?;
+    }
+    for cover in covers.iter().flatten() {
+        let flags = MsFlags::MS_REMOUNT | MsFlags::MS_RDONLY | HARMLESS;
+        mount(None::<&str>, &descriptor_path(cover), None::<&str>, flags, None::<&str>)
+            .context(|| "cannot make a cover read-only")?;
+    }
+    Ok(())
+}
+
+/// `None` for what is not there, or is closed to the user anyway.
+fn if_reachable(opened: Result<Dir>) -> Result<Option<Dir>> {
+    Ok(opened.if_exists().unless(Errno::EACCES).unless(Errno::ENOTDIR)?.flatten().flatten())
+}
+
+fn real_path(dir: &Dir) -> Result<PathBuf> {
+    descriptor_path(dir).read_link().context(|| format!("cannot resolve {}", dir.path.display()))
+}
+
+fn plan_private_dirs(job: &Job, config: &Isolation, plan: &mut Vec<(PathBuf, Source)>) -> Result<()> {
+    let work_dir = Dir::open_for_search(&job.work_dir)?;
+    for path in &config.private_dirs {
+        let Some(dir) = if_reachable(Dir::open_for_search(path))? else { continue };
+        let source = match path.to_string().as_str() {
+            IN_MEMORY => Source::Memory,
+            // Hadoop's own name for it.
+            "/var/tmp" => Source::Existing(work_dir.path_child("private_var_slash_tmp")?),
+            other => Source::Existing(
+                work_dir.child_or_make(format!("private{}", other.replace('/', "_slash_")), SEARCHABLE)?,
+            ),
+        };
+        plan.push((real_path(&dir)?, source));
+    }
+    let placement = &job.placement;
+    if !placement.local_dirs.iter().any(|disk| *job.work_dir == disk.join(placement.container_dir())) {
+        plan.push((job.work_dir.to_path_buf(), Source::Existing(work_dir)));
+    }
+    Ok(())
+}
+
+fn plan_disks(job: &Job, config: &Isolation, plan: &mut Vec<(PathBuf, Source)>) -> Result<()> {
+    let placement = &job.placement;
+    let local = placement.local_dirs.iter().map(|path| (path, Kind::LocalDisk));
+    for (path, kind) in local.chain(placement.log_dirs.iter().map(|path| (path, Kind::LogDisk))) {
+        let Some(disk) = if_reachable(Dir::open_for_search(path))? else { continue };
+        // A link to the disk goes on working unless it lies in a private directory.
+        let mut places = vec![real_path(&disk)?];
+        if places[0] != **path && config.private_dirs.iter().any(|dir| path.starts_with(dir)) {
+            places.push(path.to_path_buf());
+        }
+        for place in places {
+            let visible = match kind {
+                Kind::LocalDisk => visible_on_local_disk(&disk, job, plan)?,
+                Kind::LogDisk => {
+                    vec![(PathBuf::from(&*placement.application), disk.path_child(&placement.application))]
+                }
+            };
+            plan.push((place.clone(), Source::Cover(kind)));
+            for (part, opened) in visible {
+                plan.extend(if_reachable(opened)?.map(|dir| (place.join(part), Source::Existing(dir))));
+            }
+        }
+    }
+    Ok(())
+}
+
+/// No link is followed below `usercache`, where the user could have put one.
+fn visible_on_local_disk(
+    disk: &Dir,
+    job: &Job,
+    plan: &mut Vec<(PathBuf, Source)>,
+) -> Result<Vec<(PathBuf, Result<Dir>)>> {
+    let (owner, application) = (&job.placement.owner, &job.placement.application);
+    let open_maybe_linked = |name: &str| match disk.path_child(name) {
+        Err(error) if error.is(Errno::ENOTDIR) => {
+            Dir::open_for_search(&disk.path.join(name)).map(|dir| (dir, true))
+        }
+        opened => opened.map(|dir| (dir, false)),
+    };
+    let user_cache = open_maybe_linked("usercache");
+    if let Ok((linked, true)) = &user_cache {
+        plan.push((real_path(linked)?, Source::Cover(Kind::LogDisk)));
+    }
+    let user_dir = user_cache.and_then(|(cache, _)| cache.path_child(owner));
+    let in_user_dir =
+        |open: &dyn Fn(&Dir) -> Result<Dir>| user_dir.as_ref().map_err(Clone::clone).and_then(open);
+    let top = Path::new("usercache").join(owner);
+    Ok(vec![
+        ("filecache".into(), open_maybe_linked("filecache").map(|(dir, _)| dir)),
+        (top.join("filecache"), in_user_dir(&|dir| dir.path_child("filecache"))),
+        (
+            top.join("appcache").join(application),
+            in_user_dir(&|dir| dir.path_child("appcache")?.path_child(application)),
+        ),
+    ])
+}
+
+fn mount_on(target: &Path, source: &Source, covers: &mut [Option<Dir>; 2]) -> Result<()> {
+    let tmpfs = |options| mount(Some("tmpfs"), target, Some("tmpfs"), HARMLESS, Some(options));
+    let bind = |source: &Dir, flags| {
+        mount(Some(&descriptor_path(source)), target, None::<&str>, MsFlags::MS_BIND | flags, None::<&str>)
+    };
+    match source {
+        Source::Memory => tmpfs("mode=1777")?,
+        Source::Existing(dir) => bind(dir, MsFlags::MS_REC)?,
+        &Source::Cover(kind) => match &mut covers[kind as usize] {
+            Some(cover) => bind(cover, MsFlags::empty())?,
+            first => {
+                tmpfs("mode=755")?;
+                *first = Some(Dir::open_for_search(target)?);
+            }
+        },
+    }
+    Ok(())
+}
+
+fn make_mount_point(target: &Path, source: &Source) -> Result<()> {
+    match source {
+        Source::Existing(file) if files::kind(&file.stat()?) != SFlag::S_IFDIR => {
+            std::fs::create_dir_all(target.with_file_name(""))?;
+            std::fs::File::create_new(target)?;
+        }
+        _ => std::fs::create_dir_all(target)?,
+    }
+    Ok(())
+}
