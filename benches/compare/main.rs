@@ -42,10 +42,7 @@ fn main() {
         };
         let show =
             |value: Option<f64>| value.map_or(String::new(), |value| format!("{value:.2} {}", case.unit));
-        let ratio = theirs
-            .zip(ours)
-            .filter(|_| !case.is_difference)
-            .map_or(String::new(), |(theirs, ours)| format!("{:.1}x", theirs / ours));
+        let ratio = theirs.zip(ours).map_or(String::new(), |(theirs, ours)| format!("{:.2}x", theirs / ours));
         println!("| {} | {} | {} | {ratio} |", case.name, show(theirs), show(ours));
     }
 }

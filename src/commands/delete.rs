@@ -1,43 +1,48 @@
-//! Command 3: removes files and trees, with the rights of their user.
+//! Command 3: removes files and trees, in a process that has become their user for good.
 
-use crate::model::error::{Context, Result};
+use crate::model::error::{Context, Error, Result};
 use crate::model::request::Delete;
 use crate::os::files::{Dir, tree, walk};
-use crate::os::identity::Caller;
-use crate::os::report;
+use crate::os::identity::{Caller, become_user};
 use crate::os::user::RunAsUser;
+use crate::os::{report, subprocess};
 use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 
 pub fn run(request: &Delete, user: RunAsUser, caller: &Caller) -> Result<()> {
     // A user's own files need none of her supplementary groups.
-    if delete(request, &user, caller).iter().all(Result::is_ok) {
-        return Ok(());
-    }
-    let mut failures = delete(request, &user.with_groups()?, caller).into_iter().filter_map(Result::err);
-    let first = failures.next();
-    failures.for_each(report::warn);
-    first.map_or(Ok(()), Err)
+    delete(request, &user, caller, drop)
+        .or_else(|_| delete(request, &user.with_groups()?, caller, report::warn))
 }
 
-/// Goes on past a failure.
-fn delete(request: &Delete, user: &RunAsUser, caller: &Caller) -> Vec<Result<()>> {
+/// Goes on past a failure. Returns the first, and gives the others to `report`.
+fn delete(request: &Delete, user: &RunAsUser, caller: &Caller, report: fn(Error)) -> Result<()> {
     // The disks themselves may be linked by any administrator's account.
     let trusts = |owner| owner != user.uid.as_raw() || caller.trusts(owner);
-    let as_user = |paths: &[PathBuf], action| {
-        let results =
-            caller.act_as(user, || Ok(paths.iter().map(|path| at(path, &trusts, action)).collect()));
-        results.unwrap_or_else(|error| vec![Err(error)])
+    let for_each = |paths: &[PathBuf], action: &dyn Fn(&Path) -> Result<()>| {
+        let mut failures = paths.iter().filter_map(|path| action(path).err());
+        let first = failures.next();
+        failures.for_each(report);
+        first.map_or(Ok(()), Err)
     };
+    let walk_trees = |paths: &[PathBuf], action: Action| {
+        subprocess::in_child(|| {
+            become_user(user).and_then(|()| for_each(paths, &|path| at(path, &trusts, action)))
+        })
+    };
+    let remove_entry = |path: &Path| at(path, &trusts, tree::remove_entry);
     match request {
-        Delete::Paths(paths) => as_user(paths, tree::remove),
+        // What is gone already, or empty, needs no walk.
+        Delete::Paths(paths) => caller
+            .act_as(user, || paths.iter().try_for_each(|path| remove_entry(path)))
+            .or_else(|_| walk_trees(paths, tree::remove)),
         Delete::Bases(bases) => {
-            let mut results = as_user(bases, tree::empty);
-            results.extend(bases.iter().map(|base| {
-                let remove = || at(base, &trusts, tree::remove_entry);
-                caller.act(remove).or_else(|error| caller.act_as(user, remove).map_err(|_| error))
-            }));
-            results
+            let remove = |base: &Path| {
+                caller
+                    .act(|| remove_entry(base))
+                    .or_else(|error| caller.act_as(user, || remove_entry(base)).map_err(|_| error))
+            };
+            walk_trees(bases, tree::empty).and(for_each(bases, &remove))
         }
     }
 }

@@ -9,7 +9,7 @@ use crate::os::sys::accounts;
 use crate::policy::devices::AdminPolicy;
 use nix::errno::Errno;
 use nix::fcntl::OFlag;
-use nix::sys::stat::FileStat;
+use nix::sys::stat::{FileStat, Mode, fstat};
 use nix::sys::statvfs::{FsFlags, statvfs};
 use nix::unistd::Gid;
 use std::path::{Path, PathBuf};
@@ -52,8 +52,10 @@ impl Installation {
         const SELF: &str = "/proc/self/exe";
         let found =
             std::fs::read_link(SELF).context(|| format!("cannot read {SELF}")).exit(Exit::OWN_PATH)?;
+        // An emulator such as QEMU's shows its own file to `stat`, but ours to `open`.
+        let opened = nix::fcntl::open(SELF, OFlag::O_PATH | OFlag::O_CLOEXEC, Mode::empty());
         let stat =
-            nix::sys::stat::stat(SELF).context(|| format!("cannot examine {SELF}")).exit(Exit::OWN_PATH)?;
+            opened.and_then(fstat).context(|| format!("cannot examine {SELF}")).exit(Exit::OWN_PATH)?;
         let is_root = nix::unistd::geteuid().is_root();
 
         let mut faults = Vec::new();

@@ -237,3 +237,23 @@ fn trees_are_walked_without_a_way_back_to_root() {
         identities.iter().for_each(|status| assert_unprivileged(status, user_ids("alice").0));
     }
 }
+
+#[test]
+fn supplementary_groups_are_listed_only_for_what_is_refused_without_them() {
+    let node = Node::new();
+    node.add_accounts("group", "team:x:59100:alice");
+    let lists_groups = |arguments: &str| {
+        let mut has_more_groups = false;
+        intercept(node.executor().args(words(arguments)), |call| {
+            has_more_groups |= call.number == libc::SYS_setgroups && call.first_argument > 1;
+            Verdict::Proceed
+        })
+        .succeeds();
+        has_more_groups
+    };
+    make_dir("/run/own/tree/inner", "alice:alice 700");
+    assert!(!lists_groups("alice alice 3 /run/own/tree"));
+    make_dir("/run/own/tree/inner", "root:team 770");
+    assert!(lists_groups("alice alice 3 /run/own/tree"));
+    assert!(!exists("/run/own/tree"));
+}

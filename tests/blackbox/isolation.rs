@@ -88,7 +88,7 @@ fn disks_below_tmp_and_behind_links_stay_usable_and_hidden() {
     node.launch(&on_those_disks(of_another_application(2)), "").succeeds();
     let job = on_those_disks(Job::new("alice", 1));
     let script = format!(
-        "touch {0}/a {logs}/{APP}/b; ls {0}/.. {logs} /run/large/*/* | grep application; ls /tmp",
+        "touch {0}/a {logs}/{APP}/b; ls {0}/.. {logs} /run/large/*/* | grep ^application; ls /tmp",
         job.app_dir("/run/link")
     );
     assert_eq!(node.launch(&job, &script).succeeds().lines(), [APP, APP, "hadoop-yarn"]);

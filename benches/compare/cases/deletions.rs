@@ -1,6 +1,7 @@
 //! Deleting trees of different shapes.
 
 use super::*;
+use container_executor::os::files::Dir;
 
 pub fn fill(dir: &str, files: usize) {
     fs::create_dir(dir).unwrap();
@@ -9,6 +10,15 @@ pub fn fill(dir: &str, files: usize) {
 
 pub fn deep(tree: &str) {
     (0..900).for_each(|depth| fill(&(tree.to_owned() + &"/d".repeat(depth)), 2));
+}
+
+/// Deeper than a path can name.
+fn chain(tree: &str, depth: usize) {
+    fs::create_dir(tree).unwrap();
+    (0..depth).fold(Dir::open(tree.as_ref()).unwrap(), |mut dir, _| {
+        dir.path.clear();
+        dir.child_or_make("d", 0o755).unwrap()
+    });
 }
 
 pub fn cases() -> Vec<Case> {
@@ -35,5 +45,9 @@ pub fn cases() -> Vec<Case> {
         case("Delete 20,000 files in 100 directories", 9, delete("", wide)),
         case("Delete 200,000 files in one directory", 3, delete("", |tree| fill(tree, 200_000))),
         case("Delete a tree 900 deep", 11, delete("", deep)),
+        case("Delete a chain 12,000 deep", 3, delete("", |tree| chain(tree, 12_000)))
+            .beside(Original::Nothing),
+        case("Delete a chain 120,000 deep", 1, delete("", |tree| chain(tree, 120_000)))
+            .beside(Original::Nothing),
     ]
 }

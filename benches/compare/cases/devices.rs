@@ -1,6 +1,7 @@
 //! The device modules.
 
 use super::*;
+use crate::sandbox::{CAPS_MAJOR, add_nvidia_cards, slice_minor};
 
 pub fn cases() -> Vec<Case> {
     let isolate = |options: String| {
@@ -32,5 +33,31 @@ pub fn cases() -> Vec<Case> {
             .beside(Original::Like(name));
         [case(name, rounds, isolate(options)).on(V1).with(config), v2.with(config)]
     });
-    both.collect()
+    let whole_cards = |name: &str, count: usize, instances: &'static [u32], version| {
+        let slices = (0..count as u32)
+            .flat_map(|gpu| instances.iter().map(move |&instance| slice_minor(gpu, instance)));
+        let (major, minors): (_, Vec<_>) = if instances.is_empty() {
+            (195, (0..count as u32).collect())
+        } else {
+            (CAPS_MAJOR, slices.collect())
+        };
+        let excluded = minors[1..].iter().map(u32::to_string).collect::<Vec<_>>().join(",");
+        let isolate = isolate(format!("--module-gpu --excluded_gpus {excluded}"));
+        let sample = move |node: &Node, program: &str| {
+            once("cards", || add_nvidia_cards(&vec![instances; count]).unwrap());
+            isolate(node, program)
+        };
+        case(name, 201, sample)
+            .on(version)
+            .with(format!("[gpu]\nmodule.enabled=true\ngpu.major-device-number={major}"))
+    };
+    const SEVEN: &[u32] = &[7, 8, 9, 10, 11, 12, 13];
+    both.chain([
+        whole_cards("8 whole cards, v1", 8, &[], V1),
+        whole_cards("80 whole cards, v1", 80, &[], V1),
+        whole_cards("8 cards with 56 slices, v1", 8, SEVEN, V1),
+        whole_cards("8 cards with 56 slices, v2 (C on v1)", 8, SEVEN, V2)
+            .beside(Original::Like("8 cards with 56 slices, v1")),
+    ])
+    .collect()
 }

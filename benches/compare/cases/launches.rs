@@ -2,6 +2,8 @@
 
 use super::*;
 
+pub const SCRIPT: &str = "#!/bin/true\n";
+
 /// The arguments of a launch, up to the one after the log directories.
 pub fn job(node: &Node, ids: &Ids, number: u8, disks: usize, script: &str) -> String {
     let (Ids { application, container }, [local, logs]) = (ids, node.disks(disks));
@@ -13,7 +15,6 @@ pub fn job(node: &Node, ids: &Ids, number: u8, disks: usize, script: &str) -> St
 }
 
 pub fn cases() -> Vec<Case> {
-    const SCRIPT: &str = "#!/bin/true\n";
     let localize = |disks| {
         move |node: &Node, program: &str| {
             let (Ids { application, container }, [local, logs]) = (node.ids(), node.disks(disks));
@@ -36,13 +37,18 @@ pub fn cases() -> Vec<Case> {
         sleep(Duration::from_millis(100));
         time(program, &line)
     };
-    let joining = move |node: &Node, program: &str| {
-        sleep(Duration::from_millis(100));
-        let outside = launch(1)(node, program);
-        into_cgroup(node, program) - outside
+    let at_once = |node: &Node, program: &str| {
+        let lines: Vec<_> = (0..64).map(|_| job(node, &node.ids(), 1, 2, SCRIPT) + " cgroups=none").collect();
+        as_user(NM_UID, || {
+            let start = Instant::now();
+            let spawn = |line: &String| {
+                command(program, line).stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap()
+            };
+            let launches: Vec<_> = lines.iter().map(spawn).collect();
+            launches.into_iter().for_each(|mut launch| assert!(launch.wait().unwrap().success()));
+            start.elapsed().as_secs_f64() * 1e3
+        })
     };
-    let wait =
-        |name, version| Case { is_difference: true, ..case(name, 101, joining).on(version).in_guest() };
     let memory = |node: &Node, program: &str| {
         let line = job(node, &node.ids(), 1, 12, "#!/bin/sh\nexec /bin/sleep 1\n") + " cgroups=none";
         let mut launch = command(program, &line);
@@ -64,8 +70,7 @@ pub fn cases() -> Vec<Case> {
         case("Launch, 120 disks", 21, launch(120)),
         case("Launch into a cgroup, 100 ms apart, v1", 61, into_cgroup).on(V1),
         case("Launch into a cgroup, 100 ms apart, v2", 61, into_cgroup).on(V2),
-        wait("Cost of joining a cgroup, v1", V1),
-        wait("Cost of joining a cgroup, v2", V2),
+        case("64 launches at once", 21, at_once),
         Case { unit: "KiB", ..case("Private memory of the waiting parent", 3, memory) },
     ]
 }

@@ -1,11 +1,13 @@
 //! What is measured. Each sample sets its own work up, and times only the call.
 
+mod admin;
 mod config;
 mod deletions;
 mod devices;
 mod floors;
-mod inspections;
+mod isolation;
 mod launches;
+mod lifecycles;
 mod others;
 mod runtimes;
 
@@ -34,8 +36,6 @@ pub struct Case {
     pub config: String,
     pub rounds: usize,
     pub original: Original,
-    /// A difference of two times, which may be near zero and so has no ratio.
-    pub is_difference: bool,
     pub unit: &'static str,
     pub sample: Sample,
 }
@@ -49,7 +49,6 @@ fn case(name: impl Into<String>, rounds: usize, sample: impl Fn(&Node, &str) -> 
         config: String::new(),
         rounds,
         original: Original::Same,
-        is_difference: false,
         unit: "ms",
         sample,
     }
@@ -73,16 +72,27 @@ impl Case {
     }
 }
 
+/// Runs `prepare` at a node's first sample.
+fn once(name: &str, prepare: impl FnOnce()) {
+    let mark = format!("{DISKS}/prepared-{name}");
+    if !fs::exists(&mark).unwrap() {
+        prepare();
+        fs::write(mark, "").unwrap();
+    }
+}
+
 pub fn all() -> Vec<Case> {
     let groups = [
         floors::cases,
         config::cases,
         devices::cases,
+        lifecycles::cases,
         launches::cases,
+        isolation::cases,
         deletions::cases,
         others::cases,
         runtimes::cases,
-        inspections::cases,
+        admin::cases,
     ];
     groups.into_iter().flat_map(|cases| cases()).collect()
 }

@@ -15,8 +15,9 @@ use std::sync::atomic::{AtomicIsize, AtomicUsize, Ordering::Relaxed};
 use std::sync::{LazyLock, Mutex};
 use std::thread::{self, Scope, ScopedJoinHandle};
 
-/// Directories further above the current one are closed, and found again through `..`.
-const OPEN_LEVELS: usize = 16;
+/// This many directories above the current one stay open, then half of the next as many, and so on. The others
+/// are opened again from above, since on a bind mount `..` takes the kernel a time that grows with the depth.
+const OPEN_LEVELS: usize = 8;
 /// Entries removed between two offers of work to another thread. Small trees never start one.
 const BATCH: usize = 64;
 const MAX_THREADS: usize = 4;
@@ -158,11 +159,7 @@ impl Remover<'_, '_> {
             Ok(None) => {}
             Ok(Some(level)) => {
                 self.levels.push(level);
-                // The first level stays open, so that a moved directory costs only its own branch.
-                if let Some(far_above) = self.levels.len().checked_sub(OPEN_LEVELS).filter(|&index| index > 0)
-                {
-                    self.levels[far_above].fd = None;
-                }
+                self.close_far_above(self.levels.len() - 1);
             }
             Err(error) => self.record(&entry.name, error),
         }
@@ -175,14 +172,34 @@ impl Remover<'_, '_> {
             done.helpers.drain(..).for_each(|helper| drop(helper.join()));
             IDLE_THREADS.fetch_sub(1, Relaxed);
         }
-        let Some(parent) = self.levels.last_mut() else { return };
-        if parent.fd.is_none() {
-            let above = done.fd.and_then(|fd| openat(fd, "..", AS_DIRECTORY, Mode::empty()).ok());
-            parent.fd = above.filter(|fd| fstat(fd).is_ok_and(|stat| is_same_file(&stat, &parent.stat)));
-        }
+        self.reopen_last();
+        let Some(parent) = self.levels.last() else { return };
         let removed = parent.fd().and_then(|fd| Ok(unlinkat(fd, &*done.name, UnlinkatFlags::RemoveDir)?));
         if let Err(error) = removed {
             self.record(&done.name, error);
+        }
+    }
+
+    fn close_far_above(&mut self, depth: usize) {
+        for power in 0..usize::BITS {
+            let Some(index) = depth.checked_sub(OPEN_LEVELS << power).filter(|&index| index > 0) else {
+                return;
+            };
+            if index.trailing_zeros() == power {
+                self.levels[index].fd = None;
+            }
+        }
+    }
+
+    /// It stays closed if a directory on the way has been moved.
+    fn reopen_last(&mut self) {
+        let Some(nearest) = self.levels.iter().rposition(|level| level.fd.is_some()) else { return };
+        for index in nearest + 1..self.levels.len() {
+            let (Ok(parent), level) = (self.levels[index - 1].fd(), &self.levels[index]) else { return };
+            let opened = openat(parent, &*level.name, AS_DIRECTORY, Mode::empty()).ok();
+            self.levels[index].fd =
+                opened.filter(|fd| fstat(fd).is_ok_and(|stat| is_same_file(&stat, &level.stat)));
+            self.close_far_above(index);
         }
     }
 

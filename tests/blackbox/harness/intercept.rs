@@ -23,7 +23,7 @@ pub struct Call {
     pub index: usize,
     pub thread: u32,
     pub number: libc::c_long,
-    first_argument: u64,
+    pub first_argument: u64,
 }
 
 impl Call {

@@ -4,12 +4,20 @@
 
 readonly AGGREGATED_LOGS=$NODE/aggregated-logs
 
+configure_log_aggregation() {
+    install -d -m 1777 -o yarn -g hadoop "$AGGREGATED_LOGS"
+    yarn_config yarn log-aggregation-enable=true nodemanager.remote-app-log-dir="$AGGREGATED_LOGS"
+}
+
+report_on_aggregated_logs() {
+    find "$AGGREGATED_LOGS" -type f -exec "$NODE/release/ce-admin" report "$@" {} +
+}
+
 configure_mapreduce() {
     local jvm='-Xmx200m -XX:TieredStopAtLevel=1 -Djava.net.preferIPv4Stack=true'
     install -d -m 1777 "$NODE/staging"
-    install -d -m 1777 -o yarn -g hadoop "$AGGREGATED_LOGS"
-    yarn_config yarn log-aggregation-enable=true
-    yarn_config yarn.nodemanager aux-services=mapreduce_shuffle remote-app-log-dir="$AGGREGATED_LOGS" \
+    configure_log_aggregation
+    yarn_config yarn.nodemanager aux-services=mapreduce_shuffle \
         aux-services.mapreduce_shuffle.class=org.apache.hadoop.mapred.ShuffleHandler
     print_properties mapreduce.framework.name=yarn mapreduce.client.completion.pollinterval=200 \
         mapreduce.application.classpath="$HADOOP_CONF,$HADOOP_HOME/jars/*" \
@@ -46,4 +54,6 @@ check_mapreduce() {
     expect_soon_none 'mapreduce: its logs leave the node' local_logs
     expect_equal "mapreduce: the aggregated logs have each task's last words" 3 \
         "$(grep -rhao "Task 'attempt_[0-9_mr]*' done" "$AGGREGATED_LOGS" | sort -u | wc -l)"
+    expect_equal 'mapreduce: ce-admin report finds its four containers there' 4 \
+        "$(report_on_aggregated_logs --json | jq '.groups[-1].containers')"
 }

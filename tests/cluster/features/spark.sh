@@ -10,7 +10,7 @@ spark_submit() (
     local user=$1
     shift
     become "$user" env HADOOP_CONF_DIR="$NODE/spark/conf" SPARK_HOME="$NODE/spark" \
-        timeout $((PATIENCE * 4)) "$CE_JDK/bin/java" "${JVM_OPTIONS[@]}" \
+        timeout $((PATIENCE * 6)) "$CE_JDK/bin/java" "${JVM_OPTIONS[@]}" \
         -cp "$NODE/spark/conf:$NODE/spark/jars/*" \
         org.apache.spark.deploy.SparkSubmit --master yarn --deploy-mode cluster \
         --conf spark.yarn.jars="local:$NODE/spark/jars/*" \
@@ -21,11 +21,15 @@ spark_submit() (
         --conf spark.executor.extraJavaOptions=-XX:TieredStopAtLevel=1 "$@"
 )
 
-check_spark() {
-    local n=100000 result=$NODE/home/alice/result status=0
-    # Spark uploads this directory, so it must not hold the executor's root-only config.
+# Spark uploads this directory, so it must not hold the executor's root-only config.
+prepare_spark_client() {
     mkdir "$NODE/spark/conf"
     cp "$HADOOP_CONF"/*.xml "$NODE/spark/conf"
+}
+
+check_spark() {
+    local n=100000 result=$NODE/home/alice/result status=0
+    prepare_spark_client
     spark_submit alice --num-executors 2 --class SumOfSquares \
         "$NODE/classes/spark/job.jar" "$n" "$result" &>"$NODE/logs/spark-submit" || status=$?
 

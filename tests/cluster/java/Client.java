@@ -31,6 +31,7 @@ import org.apache.hadoop.yarn.exceptions.YarnException;
  * submit USER COMMAND [SETTING]...   the application's id
  * state ID, kill ID                  its state
  * diagnostics ID                     its diagnostics, with | for a newline
+ * shell USER CONTAINER COMMAND       its output in the container shell, with | for a newline
  * node-state                         the state of the only node
  * </pre>
  *
@@ -74,6 +75,8 @@ public final class Client {
         return report(words.get(1)).getYarnApplicationState();
       case "diagnostics":
         return report(words.get(1)).getDiagnostics().replace('\n', '|');
+      case "shell":
+        return ShellSession.run(words.get(1), words.get(2), words.get(3));
       case "node-state":
         return admin.getNodeReports().get(0).getNodeState();
       default:

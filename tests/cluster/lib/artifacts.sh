@@ -43,7 +43,7 @@ compile() {
 
 compile_yarn_classes() {
     compile "$HADOOP_3_3_JAVA_RELEASE" "$cache/hadoop-$NEWEST_HADOOP" "$1" \
-        "$suite"/java/{Client,AcceleratorPlugin}.java
+        "$suite"/java/{Client,ShellSession,AcceleratorPlugin}.java
     compile "$JAVA_RELEASE" "$cache/hadoop-$NEWEST_HADOOP" "$1-mapreduce" "$suite/java/WordCount.java"
 }
 

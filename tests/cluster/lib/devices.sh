@@ -68,7 +68,9 @@ check_two_tenants() {
             "${jobs[$user]}" "$DENIED" "$name" "${others[@]}"
         expect_access "$label: $user gets EPERM on the admin-denied device" \
             "${jobs[$user]}" "$DENIED" "$name" "$ADMIN_DENIED_MINOR"
-        check_privacy "$label: $user cannot read $other's" "${jobs[$user]}" "${jobs[$other]}"
+        # An isolated job does not even find them.
+        [[ -n ${is_isolated:-} ]] ||
+            check_privacy "$label: $user cannot read $other's" "${jobs[$user]}" "${jobs[$other]}"
     done
     end_jobs "${jobs[@]}"
 }

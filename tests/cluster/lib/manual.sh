@@ -19,6 +19,8 @@ follow_page() {
 
 install_node_by_the_manual() {
     local name heading
+    # They name groups of the host's, which the scenario does not have.
+    : >/var/lib/dpkg/statoverride
     # What the page says is there already.
     mkdir -p /etc/hadoop
     ln -s "$HADOOP_CONF" /etc/hadoop/conf
