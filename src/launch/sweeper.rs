@@ -51,6 +51,9 @@ pub(super) fn sweep(
     {
         return Ok(());
     }
+    if config.isolation.is_some() {
+        isolation::await_lone_init(&confinement.cgroups)?;
+    }
     let is_done = remove_if_empty(&confinement.cgroups, confinement.runtime_parent().as_deref());
     confinement.update_protection();
     lock.map_or(Ok(()), |lock| conclude(lock, is_done?, ended, config))

@@ -119,13 +119,10 @@ pub(super) fn or_stop(result: Result<()>) {
 /// Drops all other capabilities from this process. A program that it starts as root has them all again.
 pub(crate) fn keep_capabilities(wanted: &[Capability]) -> Result<()> {
     let keep = || {
-        let mut kept = CapsHashSet::with_capacity(wanted.len());
-        for &capability in wanted {
-            // Root in a container, or on an old kernel, lacks some.
-            if caps::has_cap(None, CapSet::Permitted, capability)? {
-                kept.insert(capability);
-            }
-        }
+        // Root in a container, or on an old kernel, lacks some.
+        let mut kept =
+            if wanted.is_empty() { CapsHashSet::new() } else { caps::read(None, CapSet::Permitted)? };
+        kept.retain(|capability| wanted.contains(capability));
         caps::clear(None, CapSet::Inheritable)?;
         caps::set(None, CapSet::Effective, &kept)?;
         caps::set(None, CapSet::Permitted, &kept)

@@ -6,6 +6,7 @@ use crate::model::devices::{Kind, Machine, NVIDIA_MAJOR, NVIDIA_UVM, Pattern, Ta
 use crate::model::error::{Context, Error, Result};
 use nix::errno::Errno;
 use std::cell::OnceCell;
+use std::io::Read;
 use std::path::Path;
 
 const MODPROBE_MILLISECONDS: u16 = 20_000;
@@ -37,7 +38,12 @@ impl Machine for ThisMachine {
     }
 
     fn read(&self, path: &str) -> Result<Option<String>> {
-        let text = std::fs::read_to_string(path).if_exists().unless(Errno::ENOTDIR);
+        let read = |file: std::fs::File| {
+            let mut text = String::with_capacity(4096);
+            // `take` spares the calls that ask a file for its size, which these do not know.
+            file.take(u64::MAX).read_to_string(&mut text).map(|_| text)
+        };
+        let text = std::fs::File::open(path).and_then(read).if_exists().unless(Errno::ENOTDIR);
         text.map(Option::flatten).context(|| format!("cannot read {path}"))
     }
 

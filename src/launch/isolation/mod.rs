@@ -12,6 +12,7 @@
 
 mod mounts;
 
+use crate::cgroup::CgroupSet;
 use crate::config::Isolation;
 use crate::model::error::{Context, Result};
 use crate::model::job::{Credentials, Job};
@@ -27,12 +28,13 @@ use nix::sys::prctl;
 use nix::sys::signal::{SigSet, SigmaskHow, kill};
 use nix::unistd::{Pid, chdir, setpgid};
 use std::fs::File;
-use std::io::{Read, Write};
+use std::io::Read;
 use std::os::fd::AsFd;
 use std::os::unix::net::UnixStream;
 use std::time::Duration;
 
 const INIT_NAME: &std::ffi::CStr = c"container-init";
+const MAX_WAITS_FOR_INIT: usize = 100;
 const INIT_PAUSE: Duration = Duration::from_millis(50);
 
 /// Call in the container's first process, as root. It becomes the leader and never returns, unless it fails.
@@ -61,14 +63,9 @@ pub(super) fn enter(job: &Job, user: &Credentials, config: &Isolation, caller: &
 
 fn lead(first_process: Pid, init: Child) -> ! {
     let _ = subprocess::leave_callers_streams();
-    process::finish_with_only(init.as_fd(), |socket| {
-        let status = process::wait(first_process).unwrap_or(u8::MAX);
-        // If nothing is left, init ends at once. Waiting for that leaves the cgroups empty when we end.
-        let mut socket = UnixStream::from(socket);
-        if socket.write_all(b"\0").is_ok() && matches!(socket.read(&mut [0]), Ok(0)) {
-            let _ = process::wait(init.pid);
-        }
-        process::exit(status)
+    // Init takes the end of this socket for the end of the job's first process.
+    process::finish_with_only(init.as_fd(), |_socket| {
+        process::exit(process::wait(first_process).unwrap_or(u8::MAX))
     })
 }
 
@@ -86,14 +83,9 @@ fn run_init(leader: &Parent, user: &Credentials) -> Result<()> {
     leader.announce()?;
 
     process::finish_with_only(leader.as_fd(), |socket| {
-        let mut socket = UnixStream::from(socket);
-        // Returns when the job's first process has ended, or the leader has been killed.
-        let _ = socket.read(&mut [0]);
+        let _ = UnixStream::from(socket).read(&mut [0]);
         // To pid 1, -1 means every other process of the namespace.
         let has_company = || kill(Pid::from_raw(-1), None) != Err(Errno::ESRCH);
-        if has_company() {
-            let _ = socket.write_all(b"\0");
-        }
         while has_company() {
             // Blocks while it has children. A shell, or a first process that is dying, is not one.
             let _ = nix::sys::wait::wait();
@@ -107,6 +99,17 @@ fn run_init(leader: &Parent, user: &Credentials) -> Result<()> {
 /// A job can take this name too, and gains no more by that than by staying in its process group.
 pub(super) fn is_init(pid: Pid) -> bool {
     processes::name(pid).as_bytes() == INIT_NAME.to_bytes()
+}
+
+/// An init that is alone is just ending. Waiting for that spares the container a sweeper.
+pub(super) fn await_lone_init(cgroups: &CgroupSet) -> Result<()> {
+    for _ in 0..MAX_WAITS_FOR_INIT {
+        match Vec::from_iter(cgroups.processes()?)[..] {
+            [pid] if is_init(pid) => std::thread::sleep(Duration::from_micros(500)),
+            _ => break,
+        }
+    }
+    Ok(())
 }
 
 /// The namespaces of a running container, for its shell.

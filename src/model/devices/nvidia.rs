@@ -20,41 +20,51 @@ pub struct MigTable {
 }
 
 impl MigTable {
-    /// Keeps the slices that `is_wanted`. There are 480 in all, and this is on the way to a job's start.
-    pub fn parse(text: &str, is_wanted: impl Fn(u32, u32) -> bool) -> Result<Self> {
+    /// Keeps the slices in `wanted`, which is sorted, or all if that is empty.
+    pub fn parse(text: &str, wanted: &[(u32, u32)]) -> Result<Self> {
         let mut table = Self::default();
         for line in text.lines().filter(|line| !line.is_empty()) {
-            table
-                .add(line, &is_wanted)
+            let is_kept = table
+                .add(line, wanted)
                 .ok_or_else(|| error!("the line {line:?} is not a capability and its minor"))?;
+            // The table covers 32 cards, and this is on the way to a job's start.
+            if !is_kept
+                && table.config.is_some()
+                && table.slices.len() == wanted.len()
+                && table.slices.values().all(|minors| minors.len() > 1)
+            {
+                break;
+            }
         }
         Ok(table)
     }
 
-    fn add(&mut self, line: &str, is_wanted: impl Fn(u32, u32) -> bool) -> Option<()> {
+    /// False for a slice that is not wanted.
+    fn add(&mut self, line: &str, wanted: &[(u32, u32)]) -> Option<bool> {
         let Some(rest) = line.strip_prefix("gpu") else {
             let (name, minor) = line.split_once(' ')?;
             let minor = parse_minor(minor).ok()?;
             if name == "config" {
                 self.config = Some(minor);
             }
-            return Some(());
+            return Some(true);
         };
         let (gpu, rest) = leading_number(rest)?;
         let (instance, rest) = leading_number(rest.strip_prefix("/gi")?)?;
         let compute = rest.strip_prefix("/ci").map(leading_number);
         let rest = compute.map_or(Some(rest), |found| Some(found?.1))?;
         let (minor, "") = leading_number(rest.strip_prefix("/access ")?)? else { return None };
-        if is_wanted(gpu, instance) {
+        let is_wanted = wanted.is_empty() || wanted.binary_search(&(gpu, instance)).is_ok();
+        if is_wanted {
             let minors = self.slices.entry((gpu, instance)).or_default();
             minors.insert(if compute.is_some() { minors.len() } else { 0 }, minor);
         }
-        Some(())
+        Some(is_wanted)
     }
 
-    fn read(machine: &dyn Machine, is_wanted: impl Fn(u32, u32) -> bool) -> Result<Self> {
+    fn read(machine: &dyn Machine, wanted: &[(u32, u32)]) -> Result<Self> {
         let text = machine.read(MIG_MINORS)?.unwrap_or_default();
-        Self::parse(&text, is_wanted).context(|| MIG_MINORS)
+        Self::parse(&text, wanted).context(|| MIG_MINORS)
     }
 }
 
@@ -96,6 +106,7 @@ fn instances(machine: &dyn Machine) -> Result<Vec<(u32, u32)>> {
             numbered(&format!("{INSTANCES}/gpu{gpu}/mig"), "gi")?.into_iter().map(|instance| (gpu, instance)),
         );
     }
+    found.sort_unstable();
     Ok(found)
 }
 
@@ -109,7 +120,7 @@ pub(super) fn cards(machine: &dyn Machine, _: u32) -> Result<(Vec<Card>, Option<
     let Some(major) = machine.char_major(NVIDIA_CAPS)?.filter(|_| !existing.is_empty()) else {
         return Ok((cards, None));
     };
-    let table = MigTable::read(machine, |gpu, instance| existing.contains(&(gpu, instance)))?;
+    let table = MigTable::read(machine, &existing)?;
     for card in &mut cards {
         let gpu = card.number();
         card.nodes.extend(
@@ -123,8 +134,7 @@ pub(super) fn cards(machine: &dyn Machine, _: u32) -> Result<(Vec<Card>, Option<
 pub(super) fn slices(machine: &dyn Machine, major: u32) -> Result<(Vec<Card>, Option<Target>)> {
     let (parents, existing) = (bare_cards(machine)?, instances(machine)?);
     // If the driver does not show which exist, any may.
-    let table =
-        MigTable::read(machine, |gpu, instance| existing.is_empty() || existing.contains(&(gpu, instance)))?;
+    let table = MigTable::read(machine, &existing)?;
     let slice = |(&(gpu, _), minors): (&(u32, u32), &Vec<u32>)| {
         let parent = parents.iter().find(|parent| parent.number() == gpu);
         let main = Target::device(Kind::Char, NVIDIA_MAJOR, gpu);
@@ -149,7 +159,7 @@ mod tests {
     #[test]
     fn instance_comes_before_its_compute_instances_in_any_order_of_lines() {
         let text = "config 1\nmonitor 2\ngpu2/gi1/ci0/access 283\ngpu2/gi1/access 282\ngpu3/gi0/access 408\n";
-        let table = MigTable::parse(text, |gpu, _| gpu == 2).unwrap();
+        let table = MigTable::parse(text, &[(2, 1)]).unwrap();
         assert_eq!(table, MigTable { config: Some(1), slices: [((2, 1), vec![282, 283])].into() });
     }
 
@@ -163,7 +173,7 @@ mod tests {
             "gpu0/gi0/cix/access 4",
             "gpu0/gi0/access 1234567",
         ] {
-            assert!(MigTable::parse(line, |_, _| false).is_err(), "{line}");
+            assert!(MigTable::parse(line, &[(9, 9)]).is_err(), "{line}");
         }
     }
 }
