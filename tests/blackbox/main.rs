@@ -12,6 +12,7 @@
 //! | Variable | Effect |
 //! |---|---|
 //! | `CE_BIN_DIR` | tests the programs in that directory |
+//! | `CE_RELEASED_BIN_DIR` | has the release that the `upgrade::` tests start from |
 //! | `CE_LONG=1` | runs the soak, race, fault and property tests at full length |
 //! | `CE_OLD_KERNEL=1` | makes the system calls that Linux 4.18 lacks answer ENOSYS |
 
@@ -40,4 +41,5 @@ mod sick_node;
 mod signal;
 mod syslog;
 mod traffic_control;
+mod upgrade;
 mod users;

@@ -30,7 +30,7 @@ check_neighbours() {
     before=$(confinement_of "$job") trees=$(hierarchies)
     for trigger in 'systemd-run --property=PrivateDevices=yes --slice=hadoop.slice sleep 1000' \
         'systemd-run --property=Delegate=yes --slice=hadoop.slice sleep 1000' \
-        'systemd-run --property=Delegate=yes --wait true' 'systemctl daemon-reload' \
+        'systemd-run --property=Delegate=yes --property=Type=oneshot true' 'systemctl daemon-reload' \
         "dpkg --install $(echo "$NODE"/release/*.deb)"; do
         $trigger >&2
         expect_equal "systemd: a job keeps its cgroups and its card after $trigger" "$before" "$(confinement_of "$job")"
@@ -66,7 +66,7 @@ check_unit_options() {
     [[ -d $cgroup ]] || cgroup=/sys/fs/cgroup/devices/hadoop-yarn
     mkdir -p "$drop_in" "$cgroup/$container"
     for option in "${options[@]}"; do
-        systemd-run --quiet --wait --collect --property=User=yarn --property="$option" \
+        systemd-run --quiet --property=Type=oneshot --collect --property=User=yarn --property="$option" \
             container-executor --module-gpu --container_id "$container" --excluded_gpus 128 >&2 ||
             broken+=("${option%=*}")
     done
