@@ -30,13 +30,14 @@ impl Binary {
 
     /// The config that it reads. Hadoop's has the path compiled in, whole or from its own directory.
     pub fn config_path(&self) -> Option<PathBuf> {
+        let real_path = self.path.canonicalize().ok()?;
         if self.is_ours() {
-            return Some(installation::config_path_for(&self.path));
+            return Some(installation::config_path_for(&real_path));
         }
         let texts = self.bytes.split(|&byte| byte == 0).filter_map(|text| str::from_utf8(text).ok());
         let mut paths =
             texts.filter(|text| text.ends_with(CONFIG_NAME) && text.contains('/') && !text.contains(' '));
-        paths.next().map(|path| self.path.with_file_name("").join(path))
+        paths.next().map(|path| real_path.with_file_name("").join(path))
     }
 }
 

@@ -180,10 +180,11 @@ fn check_open_cards<'a>(
         format!("every container can open {}, which the NodeManager does not hand out", names.join(" and "))
     };
     if !numbered.is_empty() {
-        let remedy = granted
-            .map_or("add the lines that ce-admin devices --suggest prints".to_owned(), |minors| {
-                allow_only(node, CardKind::Gpu, minors)
-            });
+        let remedy = granted.map_or(
+            "use the lines that ce-admin devices --suggest prints, in place of any that set the same keys"
+                .to_owned(),
+            |minors| allow_only(node, CardKind::Gpu, minors),
+        );
         findings.fault("card-open", problem(&numbered), remedy);
     }
     if !others.is_empty() {

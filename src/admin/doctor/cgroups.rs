@@ -124,13 +124,16 @@ impl View<'_> {
         };
         let hierarchy = tree.join(&self.hierarchy);
         let ours = self.node.config.cgroups.hierarchy.to_path();
-        if self.hierarchy != ours && (controller == "devices" || !hierarchy.exists()) {
+        // A site may keep a hierarchy of its own for limits, but setup-cgroups cannot mend that one.
+        let is_usable =
+            hierarchy.exists() && self.node.user.is_none_or(|user| user.may(WRITE | SEARCH, &hierarchy));
+        if self.hierarchy != ours && (controller == "devices" || !is_usable) {
             let problem = format!(
                 "the cgroup hierarchy is /{} in yarn-site.xml and /{} in the config",
                 self.hierarchy.display(),
                 ours.display()
             );
-            let remedy = if hierarchy.exists() {
+            let remedy = if is_usable {
                 self.node.set_in_config("cgroups", &format!("yarn-hierarchy={}", self.hierarchy.display()))
             } else {
                 self.set("hierarchy", format_args!("/{}", ours.display()))

@@ -7,6 +7,7 @@ use crate::node_manager::NodeManager;
 use container_executor::config::Config;
 use container_executor::model::error::Result;
 use container_executor::model::text::shell_word;
+use container_executor::os::files::is_writable_by_others;
 use container_executor::os::installation;
 use nix::unistd::Gid;
 use std::path::{Path, PathBuf};
@@ -52,7 +53,7 @@ pub(super) fn find(
 
 /// The config that the executor reads, if it is not `config_path`.
 pub(super) fn other_config(executor: &Path, config_path: &Path) -> Option<PathBuf> {
-    let its_config = Binary::read(&executor.canonicalize().ok()?).ok()?.config_path()?;
+    let its_config = Binary::read(executor).ok()?.config_path()?;
     Some(its_config).filter(|path| !is_same_path(path, config_path))
 }
 
@@ -76,11 +77,16 @@ pub(super) fn check(
     };
     let binary = Binary::read(&real_path)?;
     let named_group = config.zip(group).map(|(config, gid)| (config.group.as_str(), gid));
-    findings.collect("executor-directory", |faults| {
-        installation::check_path(real_path.parent().unwrap_or(path), faults)
-    })?;
+    let is_in_roots_hands = findings.collect("executor-directory", |faults| {
+        installation::check_path(real_path.parent().unwrap_or(path), faults).map(|_| faults.is_empty())
+    })? && binary.stat.st_uid == 0
+        && !is_writable_by_others(&binary.stat);
     findings.collect("executor-mode", |faults| {
-        installation::check_binary(&real_path, &binary.stat, named_group, faults)
+        installation::check_binary(&real_path, &binary.stat, named_group, faults);
+        // Whoever could write that file, or name any program as the executor, would become root by a chmod.
+        if !is_in_roots_hands || binary.config_path().is_none() {
+            faults.iter_mut().for_each(|fault| fault.remedy = install_command(&real_path, config_path));
+        }
     });
     findings.collect("executor-mount", |faults| installation::check_mount(&real_path, faults));
     if let Some(other) = other_config(path, config_path) {

@@ -51,9 +51,12 @@ fn check_local_user(node: &Node, site: &HadoopConfig, findings: &mut Findings) {
     }
     let rules = &node.config.users;
     let Err(refusal) = RunAsUser::check(&name, rules, node.config_path) else { return };
-    // Lifting a ban, or admitting the agent's own account, would give every job the executor.
+    // Lifting a ban, or admitting the agent or another member of its group, would give every job the executor.
     let may_be_admitted = User::named(&name).is_some_and(|user| {
-        user.uid != 0 && !rules.banned.contains(&name) && node.user.is_none_or(|agent| agent.uid != user.uid)
+        user.uid != 0
+            && !rules.banned.contains(&name)
+            && node.user.is_none_or(|agent| agent.uid != user.uid)
+            && node.group.is_none_or(|group| !user.groups.contains(&group))
     });
     let key = format!("{EXECUTOR}.nonsecure-mode.local-user");
     let remedy = if may_be_admitted {

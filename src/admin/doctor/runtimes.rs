@@ -8,6 +8,7 @@ use container_executor::config::values::Allowed;
 use container_executor::config::{Docker, Runtime};
 use container_executor::model::error::Result;
 use container_executor::os::installation;
+use std::collections::BTreeSet;
 use std::path::Path;
 
 pub(super) fn check(node: &Node, findings: &mut Findings) -> Result<()> {
@@ -28,14 +29,16 @@ pub(super) fn check(node: &Node, findings: &mut Findings) -> Result<()> {
 /// The NodeManager mounts a container's directories on every disk.
 fn check_mounts(node: &Node, site: &HadoopConfig, name: &str, runtime: &Runtime, findings: &mut Findings) {
     let real = |path: &Path| path.canonicalize().unwrap_or(path.to_owned());
-    let is_listed = |dir: &Path| {
-        runtime
-            .rw_mounts
-            .iter()
-            .any(|entry| matches!(entry, Allowed::Path(listed) if real(dir).starts_with(real(listed))))
+    let is_listed = |dir: &Path, list: &BTreeSet<Allowed>| {
+        list.iter().any(|entry| matches!(entry, Allowed::Path(listed) if real(dir).starts_with(real(listed))))
     };
-    let local = site.dirs(LOCAL_DIRS).into_iter().filter(|dir| !is_listed(&dir.join("usercache")));
-    let logs = site.dirs(LOG_DIRS).into_iter().filter(|dir| !is_listed(dir));
+    let may_write = |dir: &Path| is_listed(dir, &runtime.rw_mounts);
+    let may_read = |dir: &Path| may_write(dir) || is_listed(dir, &runtime.ro_mounts);
+    let local = site
+        .dirs(LOCAL_DIRS)
+        .into_iter()
+        .filter(|dir| !may_write(&dir.join("usercache")) || !may_read(&dir.join("filecache")));
+    let logs = site.dirs(LOG_DIRS).into_iter().filter(|dir| !may_write(dir));
     let missing = local.chain(logs).map(|dir| dir.display().to_string()).collect::<Vec<_>>().join(",");
     if !missing.is_empty() {
         let key = format!("{name}.allowed.rw-mounts");

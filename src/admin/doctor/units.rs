@@ -5,6 +5,7 @@ use crate::binary::is_same_path;
 use crate::hadoop_config::CGROUPS;
 use crate::unit::{Unit, systemd_version};
 use container_executor::model::error::Result;
+use std::path::Path;
 
 const KEEPER: &str = "yarn-cgroups.service";
 /// From this version on, the options below no longer bring `NoNewPrivileges=` with them.
@@ -42,7 +43,12 @@ pub(super) fn check(node: &Node, findings: &mut Findings) -> Result<()> {
         let problem = "the NodeManager runs with no_new_privs, which cancels the executor's setuid bit";
         findings.fault("no-new-privileges", problem, "start the NodeManager again without it");
     }
-    if node_manager_uses_cgroups && node.site.is_some_and(|site| !site.is_on(&format!("{CGROUPS}.mount"))) {
+    let is_ours = |name: String| Path::new(name.trim_matches('/')) == node.config.cgroups.hierarchy.to_path();
+    if let Some(site) = node.site
+        && node_manager_uses_cgroups
+        && !site.is_on(&format!("{CGROUPS}.mount"))
+        && site.get(&format!("{CGROUPS}.hierarchy")).is_some_and(is_ours)
+    {
         check_keeper(node, findings);
     }
     Ok(())
@@ -71,11 +77,17 @@ fn check_options(node: &Node, unit: &Unit, uses_cgroups: bool, findings: &mut Fi
     if !is_implied && is_set("PrivateDevices") && node.config.has_device_module() {
         refuse("PrivateDevices", "no", "hides the devices from every job");
     }
+    let uses_namespaces = node.config.isolation.is_some() || node.config.runc.is_some();
+    if !is_implied && is_set("RestrictNamespaces") && uses_namespaces {
+        refuse("RestrictNamespaces", "no", "keeps the executor from making a job's namespaces");
+    }
     if uses_cgroups && is_set("ProtectControlGroups") {
         refuse("ProtectControlGroups", "no", "makes the cgroups read-only");
     }
     let bounding_set: Vec<_> = unit.get("CapabilityBoundingSet").split(' ').collect();
-    let mut needed = LAUNCH_CAPABILITIES.into_iter().chain(uses_cgroups.then_some("cap_sys_admin"));
+    let mounts = uses_namespaces || node.config.docker.is_some();
+    let mut needed =
+        LAUNCH_CAPABILITIES.into_iter().chain((uses_cgroups || mounts).then_some("cap_sys_admin"));
     // Old versions show a number.
     if let Some(name) = needed.find(|name| !bounding_set.contains(name))
         && unit.get("CapabilityBoundingSet").parse::<u64>().is_err()

@@ -18,7 +18,7 @@ pub const SEARCH: u32 = 0o1;
 pub struct User {
     pub name: String,
     pub uid: u32,
-    groups: Vec<Gid>,
+    pub groups: Vec<Gid>,
 }
 
 impl User {

@@ -5,6 +5,7 @@ use crate::model::error::{Context, Result};
 use nix::errno::Errno;
 use nix::fcntl::{self, OFlag, OpenHow, ResolveFlag};
 use nix::sys::stat::{FileStat, Mode, SFlag, fstat};
+use nix::unistd::User;
 use std::os::fd::{AsFd, OwnedFd};
 use std::path::{Component, Path, PathBuf};
 
@@ -125,6 +126,17 @@ pub fn non_root_access(path: &Path, stat: &FileStat) -> Vec<(String, String)> {
         let mode = stat.st_mode & 0o7777;
         let problem = format!("{shown} has mode {mode:04o}, and must not be writable by group or others");
         found.push((problem, format!("chmod go-w {}", quoted())));
+    }
+    // Those commands would lock users out of /tmp, or out of a home.
+    let is_home =
+        || User::from_uid(stat.st_uid.into()).is_ok_and(|user| user.is_some_and(|user| user.dir == path));
+    if !found.is_empty()
+        && (stat.st_mode & libc::S_ISVTX != 0 && kind(stat) == SFlag::S_IFDIR
+            || stat.st_uid != 0 && is_home())
+    {
+        let remedy =
+            format!("leave {shown} as it is, and use a place that only root can change, such as /opt");
+        found.iter_mut().for_each(|(_, command)| command.clone_from(&remedy));
     }
     found
 }

@@ -350,3 +350,37 @@ fn remedy_for_a_binary_that_cannot_read_its_config_is_whole() {
     shell(outcome.stderr.lines().next().unwrap().split_once("Remedy: ").unwrap().1);
     node.run("--checksetup").succeeds();
 }
+
+#[test]
+fn file_that_is_not_roots_executor_is_never_to_be_made_setuid() {
+    let _node = Node::new();
+    write_site("");
+    for (source, ownership) in [("/bin/sh", "root:root 755"), (EXECUTOR, "yarn:hadoop 750")] {
+        shell(&format!("cp {source} /run/copy; mv /run/copy {EXECUTOR}"));
+        set_ownership(EXECUTOR, ownership);
+        let outcome = admin("doctor").exits(1);
+        assert!(!outcome.stdout.contains("chmod"), "{outcome}");
+        follow_remedies(&outcome);
+        admin("doctor").succeeds();
+    }
+}
+
+#[test]
+fn remedy_leaves_a_home_and_a_shared_directory_alone() {
+    let node = Node::new();
+    node.add_accounts("passwd", &format!("ops:x:59010:59000::{HOME}:/bin/sh"));
+    for change in ["chown 59010", "chown root", "chmod 1777"] {
+        shell(&format!("{change} {HOME}"));
+        let said = admin("doctor --user yarn").stdout;
+        assert_eq!(said.contains(&format!("leave {HOME} as it is")), change != "chown root", "{said}");
+        assert!(!said.contains("chown") && !said.contains("chmod"), "{said}");
+    }
+}
+
+#[test]
+fn member_of_the_executors_group_is_not_admitted_as_the_local_user() {
+    let node = Node::new();
+    node.add_accounts("passwd", "hdfs:x:900:59000::/:/bin/sh");
+    write_site(&property("linux-container-executor.nonsecure-mode.local-user", "hdfs"));
+    admin("doctor").exits(1).says("local-user=nobody");
+}

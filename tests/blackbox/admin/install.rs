@@ -171,3 +171,14 @@ fn original_binary_outlasts_any_number_of_upgrades() {
     assert_eq!(fs::read(EXECUTOR).unwrap(), original);
     assert_ownership(EXECUTOR, "root:hadoop 6050");
 }
+
+#[test]
+fn executor_behind_a_link_keeps_the_config_beside_its_real_place() {
+    let _node = Node::new();
+    shell("mkdir -p /run/hadoop/bin /run/real/bin /run/real/conf");
+    make_foreign_executor("/run/real/bin/container-executor", "../conf/container-executor.cfg");
+    shell(&format!("cp {CONFIG} /run/real/conf; ln -s /run/real/bin/container-executor /run/hadoop/bin"));
+    install_into("/run/hadoop", "--group hadoop").succeeds();
+    let config = fs::canonicalize("/run/hadoop/etc/hadoop/container-executor.cfg").unwrap();
+    assert_eq!(config.to_str(), Some("/run/real/conf/container-executor.cfg"));
+}
