@@ -154,8 +154,8 @@ impl CgroupSet {
     /// Also catches a process that forks and exits faster than it can be listed, if the kernel has the means.
     pub fn kill_all(&self) -> Result<()> {
         for cgroup in self.cgroups() {
-            // On v2, from Linux 5.14.
-            if cgroup.write("cgroup.kill", 1).if_exists()?.is_some() {
+            // On v2, from Linux 5.14. A process that has left that tree's cgroup may still be in another's.
+            if cgroup.write("cgroup.kill", 1).if_exists()?.is_some() && self.members.len() == 1 {
                 return Ok(());
             }
         }

@@ -11,12 +11,14 @@ use crate::model::text::{short_list, size_text};
 use crate::model::usage::{Cpu, Identity, Io, Pressure, RuntimeKind, Shortage};
 use crate::model::usage_record::{self, Cause, CpuUse, MemoryUse, UsageRecord};
 use crate::os::machine::ThisMachine;
+use crate::os::subprocess;
 use crate::policy::devices::{all_cards, cards_held};
 use nix::sys::resource::{UsageWho, getrusage};
 use nix::sys::time::TimeValLike;
 use std::time::Instant;
 
 const MAX_DEVICE_RULES_SHOWN: usize = 64;
+const DRIVER_PATIENCE_MILLISECONDS: u16 = 2000;
 const KILLED: u8 = 128 + libc::SIGKILL as u8;
 /// The statuses by which a shell reports a signal.
 const SIGNALLED: std::ops::RangeInclusive<u8> = 129..=192;
@@ -145,9 +147,7 @@ impl<'a> Watch<'a> {
         let (cgroups, is_nested) = (&self.confinement.cgroups, self.confinement.is_for_image());
         let Counters { cpu, io, pressure } =
             Counters::read(cgroups, self.identity.runtime)?.since(&self.before);
-        let machine = ThisMachine::default();
-        let cards =
-            self.devices.as_ref().and_then(|policy| cards_held(policy, &all_cards(config, &machine).ok()?));
+        let cards = self.devices.as_ref().and_then(|policy| find_cards(policy, config));
         let Cpu { weight, limit_cores, usage_seconds, throttled_seconds } = cpu;
         let record = UsageRecord {
             container_usage: usage_record::VERSION,
@@ -173,7 +173,7 @@ impl<'a> Watch<'a> {
             let devices = describe_devices(
                 &self.devices.unwrap_or_default(),
                 &self.confinement.admin_devices(),
-                &machine,
+                &ThisMachine::default(),
             );
             summary.usage += &format!("devices denied at launch: {devices}\n");
         }
@@ -246,6 +246,13 @@ impl Summary {
     pub fn logs(&self) -> [(&str, &str); 2] {
         [("stderr", &self.causes), ("container-usage.log", &self.usage)]
     }
+}
+
+/// The driver of a sick card may never answer, which must not hide the job's end from the NodeManager.
+fn find_cards(policy: &Policy, config: &Config) -> Option<Vec<String>> {
+    config.gpu.as_ref().or(config.fpga.as_ref())?;
+    let find = || Ok(cards_held(policy, &all_cards(config, &ThisMachine::default())?));
+    subprocess::ask_child(DRIVER_PATIENCE_MILLISECONDS, find).ok()?
 }
 
 fn or_else(text: Option<String>, absent: &str) -> String {

@@ -242,12 +242,6 @@ impl Confinement {
             }
         }
         let Self { cgroups, location, rules, systemd_trees, .. } = self;
-        for tree in systemd_trees {
-            if cgroups.ensure_in(tree, location).unless(Errno::EROFS).exit(Exit::CGROUP)?.is_none() {
-                let tree = tree.0.dir.path.display();
-                report::warn(format_args!("{tree} is read-only, so the container stays in the agent's unit"));
-            }
-        }
         let applied = rules.iter().try_for_each(|(rule, mount)| {
             let cgroup = cgroups.ensure_in(mount, location)?;
             cgroup.require(rule.controller())?;
@@ -257,7 +251,15 @@ impl Confinement {
                 Rule::Swap(cap) => cgroup.cap_swap(*cap).context(|| "resources.swap-max"),
             }
         });
-        applied.exit(Exit::CGROUP)
+        applied.exit(Exit::CGROUP)?;
+        // These come last, since a v2 cgroup among them would pass for the one with the device rules.
+        for tree in systemd_trees {
+            if cgroups.ensure_in(tree, location).unless(Errno::EROFS).exit(Exit::CGROUP)?.is_none() {
+                let tree = tree.0.dir.path.display();
+                report::warn(format_args!("{tree} is read-only, so the container stays in the agent's unit"));
+            }
+        }
+        Ok(())
     }
 
     pub fn record(&self, pid_file: Option<&Path>) -> Record {
@@ -291,9 +293,10 @@ impl Confinement {
     }
 
     /// Call when the container has started, and when its last process has ended.
-    pub fn update_protection(&self) {
+    pub fn update_protection(&self, config: &Config) {
         if !self.is_empty() {
-            Hierarchy::update_protection(&self.location).unwrap_or_else(report::warn);
+            // Not in `self.location`, which the agent can choose for a runtime.
+            Hierarchy::update_protection(&config.cgroups).unwrap_or_else(report::warn);
         }
     }
 

@@ -23,7 +23,7 @@ impl JobLog<'_> {
     /// that name. A child writes them as the user, since a frozen disk would keep this process from exiting.
     pub fn append(&self, record: Option<&UsageRecord>, texts: &[(&str, &str)]) -> Result<()> {
         record.inspect(|record| syslog::usage(record));
-        subprocess::in_child_for_at_most(PATIENCE_MILLISECONDS, || {
+        subprocess::ask_child(PATIENCE_MILLISECONDS, || {
             identity::become_user(self.user)?;
             let first_dir =
                 || self.dirs().next().ok_or_else(|| error!("none of its log directories is left"));

@@ -165,7 +165,7 @@ impl Run<'_> {
             if is_plain {
                 confinement.leave_agents_unit();
             }
-            confinement.update_protection();
+            confinement.update_protection(&session.config);
             sweeper::adopt_abandoned(&job.placement.container, &session.config);
         } else {
             backend.abort(&process);

@@ -55,7 +55,7 @@ pub(super) fn sweep(
         isolation::await_lone_init(&confinement.cgroups)?;
     }
     let is_done = remove_if_empty(&confinement.cgroups, confinement.runtime_parent().as_deref());
-    confinement.update_protection();
+    confinement.update_protection(config);
     lock.map_or(Ok(()), |lock| conclude(lock, is_done?, ended, config))
 }
 

@@ -72,7 +72,8 @@ impl ThisMachine {
         if !allowed.any(Pattern::names_uvm) || machine.char_major(NVIDIA_UVM)?.is_some() || !has_cards()? {
             return Ok(machine);
         }
-        let loaded = subprocess::in_child_for_at_most(MODPROBE_MILLISECONDS, || {
+        let loaded = subprocess::ask_child(MODPROBE_MILLISECONDS, || {
+            super::sys::startup::reset_signals()?;
             let status =
                 subprocess::spawn(subprocess::root_command("/sbin/modprobe".as_ref())?.arg(NVIDIA_UVM))?
                     .wait()?;

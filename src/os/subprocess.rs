@@ -9,6 +9,8 @@ use nix::poll::{PollFd, PollFlags, poll};
 use nix::sys::socket::MsgFlags;
 use nix::sys::wait::{Id, WaitPidFlag, WaitStatus, waitid};
 use nix::unistd::{self, Pid};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
 use std::fs::File;
 use std::io::{self, Read, Write};
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd};
@@ -67,12 +69,8 @@ impl Child {
         sent.map(drop).context(|| "cannot reach the child process")
     }
 
-    /// Leaves the status for [`Self::wait`].
     pub fn has_ended(&self) -> Result<bool> {
-        let flags = WaitPidFlag::WEXITED | WaitPidFlag::WNOHANG | WaitPidFlag::WNOWAIT;
-        // nix answers EINVAL for a child that a real-time signal ended.
-        let status = waitid(Id::Pid(self.pid), flags).unless(Errno::EINVAL);
-        Ok(status.context(|| "cannot watch the child process")? != Some(WaitStatus::StillAlive))
+        has_ended(self.pid)
     }
 
     /// The child's status, or the failure that it reported. A child that still awaits permission gives up.
@@ -119,21 +117,41 @@ impl AsFd for Parent {
     }
 }
 
+/// Leaves the child's status to be waited for.
+pub fn has_ended(child: Pid) -> Result<bool> {
+    let flags = WaitPidFlag::WEXITED | WaitPidFlag::WNOHANG | WaitPidFlag::WNOWAIT;
+    // nix answers EINVAL for a child that a real-time signal ended.
+    let status = waitid(Id::Pid(child), flags).unless(Errno::EINVAL);
+    Ok(status.context(|| "cannot watch the child process")? != Some(WaitStatus::StillAlive))
+}
+
 /// Runs `work` in a child, whose changes of identity or namespace stay there.
 pub fn in_child(work: impl FnOnce() -> Result<()>) -> Result<()> {
     require_success(Child::start(process::fork, |_| work())?)
 }
 
-/// Like [`in_child`], for work on a disk that may hang. After `milliseconds` the child is left to itself.
-/// It has none of our descriptors, and so holds none of our locks.
-pub fn in_child_for_at_most(milliseconds: u16, work: impl FnOnce() -> Result<()>) -> Result<()> {
+/// Like [`in_child`], for work on a disk or a driver that may hang. After `milliseconds` the child is left to
+/// itself. It has none of our descriptors, and so holds none of our locks. Its answer must fit a socket's buffer.
+pub fn ask_child<T: Serialize + DeserializeOwned>(
+    milliseconds: u16,
+    work: impl FnOnce() -> Result<T>,
+) -> Result<T> {
     let child = Child::start(process::fork, |parent| {
         leave_callers_streams()?;
-        process::finish_with_only(parent.0.as_fd(), |socket| Parent(socket.into()).finish(work()))
+        process::finish_with_only(parent.0.as_fd(), |socket| {
+            let parent = Parent(socket.into());
+            parent.finish(work().and_then(|answer| Ok((&parent.0).write_all(&serde_json::to_vec(&answer)?)?)))
+        })
     })?;
-    let ready = poll(&mut [PollFd::new(child.socket.as_fd(), PollFlags::POLLIN)], milliseconds);
-    ensure!(ready.context(|| "cannot wait for the child process")? > 0, "no answer within {milliseconds} ms");
-    require_success(child)
+    // Without an event to wait for, this ends only when the child's end is closed.
+    let closed = poll(&mut [PollFd::new(child.as_fd(), PollFlags::empty())], milliseconds);
+    ensure!(
+        closed.context(|| "cannot wait for the child process")? > 0,
+        "no answer within {milliseconds} ms"
+    );
+    let socket = child.socket.try_clone()?;
+    require_success(child)?;
+    Ok(serde_json::from_str(&io::read_to_string(socket)?)?)
 }
 
 /// Runs `work` in a process that outlives us, and that has no descriptor of ours but `kept`.

@@ -6,7 +6,10 @@ use crate::harness::*;
 use crate::launch::leftovers::{NO_GRACE, stray};
 use crate::resources::{guest_node, limited, spike};
 
-per_version!(record_names_the_cards_held_and_is_written_again_with_the_leftovers);
+per_version!(
+    driver_that_hangs_does_not_hide_the_jobs_end,
+    record_names_the_cards_held_and_is_written_again_with_the_leftovers
+);
 
 pub fn records(job: &Job) -> Vec<Value> {
     let text = read(format!("{}/container-usage.json", job.log_dir()));
@@ -39,6 +42,20 @@ fn job_without_a_cgroup_has_a_record_with_only_what_is_known() {
         message.is_ascii()
             && serde_json::from_str::<Value>(message.split_once(": ").unwrap().1).unwrap() == record
     );
+}
+
+fn driver_that_hangs_does_not_hide_the_jobs_end(node: Node) {
+    add_nvidia_cards(&[&[], &[]]).unwrap();
+    node.configure("[gpu]\nmodule.enabled=true");
+    let job = Job::new("alice", 1).in_cgroups(&node, &["devices"]);
+    node.run(&format!("--module-gpu -c {} -e 1", job.id)).succeeds();
+    let running = node.start(&job, "");
+    let table = "/proc/driver/nvidia/gpus/0000:10:00.0/information";
+    shell(&format!("rm {table}; mkfifo {table}"));
+    running.finish().succeeds();
+    assert!(records(&job)[0].get("cards").is_none());
+    // Lets the child that is still waiting go.
+    shell(&format!(": >{table}"));
 }
 
 fn record_names_the_cards_held_and_is_written_again_with_the_leftovers(node: Node) {

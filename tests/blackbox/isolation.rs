@@ -97,6 +97,38 @@ fn disks_below_tmp_and_behind_links_stay_usable_and_hidden() {
 }
 
 #[test]
+fn disk_that_the_node_manager_has_marked_full_stays_hidden() {
+    let node = isolated_node("");
+    node.launch(&of_another_application(2), "").succeeds();
+    node.launch(&Job::new("alice", 3), "").succeeds();
+    let job = Job {
+        local_dirs: vec![LOCAL_DIRS[0].into()],
+        log_dirs: vec![LOG_DIRS[0].into()],
+        ..Job::new("alice", 1)
+    };
+    let script = format!("ls {}/usercache/alice/appcache; ls {}", LOCAL_DIRS[1], LOG_DIRS[1]);
+    assert_eq!(node.launch(&job, &script).succeeds().lines(), [APP, APP]);
+
+    // One that has been taken out of YARN's hands is like any other directory.
+    set_ownership(LOG_DIRS[1], "root:root 755");
+    job.prepare_relaunch();
+    assert_eq!(node.launch(&job, &script).succeeds().lines().len(), 3);
+}
+
+#[test]
+fn first_process_that_leaves_its_group_still_gets_the_node_managers_signals() {
+    let node = isolated_node("");
+    for signal in [15, 9] {
+        let job = Job::new("alice", signal);
+        let script = "exec timeout 1000 sh -c 'echo ready; exec sleep 1000'";
+        let running = Running::start(node.executor().args(job.launch_args(script))).until("ready");
+        node.run(&format!("alice alice 2 {} {signal}", job.pid())).succeeds();
+        // This also waits for the sleep, which holds the output open.
+        running.finish().exits(128 + signal as i32);
+    }
+}
+
+#[test]
 fn lists_choose_what_is_private_and_what_is_shared() {
     let node = isolated_node(
         "isolation.private-dirs=/tmp,/run/scratch,/absent\nisolation.shared-paths=/tmp/krb5cc_%U,/tmp/a/b,/tmp/link,/tmp/none",

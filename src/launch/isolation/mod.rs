@@ -10,6 +10,7 @@
 //! The job cannot be pid 1, which ignores a TERM that it does not handle and takes all others with it when
 //! it ends. And the NodeManager measures only what descends from the pid in the file, so init has to.
 
+mod disks;
 mod mounts;
 
 use crate::cgroup::CgroupSet;
@@ -25,8 +26,8 @@ use nix::errno::Errno;
 use nix::mount::{MsFlags, mount};
 use nix::sched::{CloneFlags, setns, unshare};
 use nix::sys::prctl;
-use nix::sys::signal::{SigSet, SigmaskHow, kill};
-use nix::unistd::{Pid, chdir, setpgid};
+use nix::sys::signal::{SigSet, SigmaskHow, Signal, kill, killpg};
+use nix::unistd::{Pid, chdir, getpgid, setpgid};
 use std::fs::File;
 use std::io::Read;
 use std::os::fd::AsFd;
@@ -34,17 +35,20 @@ use std::os::unix::net::UnixStream;
 use std::time::Duration;
 
 const INIT_NAME: &std::ffi::CStr = c"container-init";
+/// The first process, and the group that it has if it has left the leader's, as `timeout` does.
+const FIRST_PROCESS: Pid = Pid::from_raw(2);
 const MAX_WAITS_FOR_INIT: usize = 100;
 const INIT_PAUSE: Duration = Duration::from_millis(50);
 
 /// Call in the container's first process, as root. It becomes the leader and never returns, unless it fails.
 /// The call returns in the job, as the user.
 pub(super) fn enter(job: &Job, user: &Credentials, config: &Isolation, caller: &Caller) -> Result<()> {
+    let disks = disks::to_hide(&job.placement, caller.uid)?;
     namespaces::keep_mounts_private()?;
     unshare(CloneFlags::CLONE_NEWPID | CloneFlags::CLONE_NEWIPC)
         .context(|| "cannot make PID and IPC namespaces")?;
     caller.act_as(user, || {
-        identity::raise(CAP_SYS_ADMIN).and_then(|()| mounts::arrange(job, user.uid, config))
+        identity::raise(CAP_SYS_ADMIN).and_then(|()| mounts::arrange(job, &disks, user.uid, config))
     })?;
     // The directory that we inherited may be one of those that are covered now.
     chdir("/").context(|| "cannot enter /")?;
@@ -63,8 +67,19 @@ pub(super) fn enter(job: &Job, user: &Credentials, config: &Isolation, caller: &
 
 fn lead(first_process: Pid, init: Child) -> ! {
     let _ = subprocess::leave_callers_streams();
-    // Init takes the end of this socket for the end of the job's first process.
-    process::finish_with_only(init.as_fd(), |_socket| {
+    process::finish_with_only(init.as_fd(), |socket| {
+        let signals = SigSet::from_iter(Signal::iterator());
+        while subprocess::has_ended(first_process).is_ok_and(|has_ended| !has_ended) {
+            // Without isolation it could not have left the group that the NodeManager signals.
+            if let Ok(signal) = signals.wait()
+                && signal != Signal::SIGCHLD
+                && getpgid(Some(first_process)) == Ok(first_process)
+            {
+                let _ = killpg(first_process, signal);
+            }
+        }
+        // Init takes the end of this socket without a byte for the NodeManager's KILL.
+        let _ = nix::unistd::write(socket, &[0]);
         process::exit(process::wait(first_process).unwrap_or(u8::MAX))
     })
 }
@@ -83,7 +98,9 @@ fn run_init(leader: &Parent, user: &Credentials) -> Result<()> {
     leader.announce()?;
 
     process::finish_with_only(leader.as_fd(), |socket| {
-        let _ = UnixStream::from(socket).read(&mut [0]);
+        if UnixStream::from(socket).read_exact(&mut [0]).is_err() {
+            let _ = killpg(FIRST_PROCESS, Signal::SIGKILL);
+        }
         // To pid 1, -1 means every other process of the namespace.
         let has_company = || kill(Pid::from_raw(-1), None) != Err(Errno::ESRCH);
         while has_company() {

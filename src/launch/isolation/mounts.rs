@@ -3,6 +3,7 @@
 //! All of it is done with the user's rights and CAP_SYS_ADMIN, in the container's own mount namespace. So
 //! nothing can become visible that the user could not have opened before.
 
+use super::disks::{Disk, Kind};
 use crate::config::Isolation;
 use crate::launch::directories::SEARCHABLE;
 use crate::model::error::{Context, Result};
@@ -12,6 +13,7 @@ use nix::errno::Errno;
 use nix::mount::{MsFlags, mount};
 use nix::sys::stat::SFlag;
 use nix::unistd::Uid;
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 const IN_MEMORY: &str = "/dev/shm";
@@ -26,16 +28,10 @@ enum Source {
     Existing(Dir),
 }
 
-#[derive(Clone, Copy)]
-enum Kind {
-    LocalDisk,
-    LogDisk,
-}
-
-pub fn arrange(job: &Job, uid: Uid, config: &Isolation) -> Result<()> {
+pub fn arrange(job: &Job, disks: &[Disk], uid: Uid, config: &Isolation) -> Result<()> {
     let mut plan = Vec::new();
     plan_private_dirs(job, config, &mut plan)?;
-    plan_disks(job, config, &mut plan)?;
+    plan_disks(job, disks, config, &mut plan)?;
     for path in &config.shared_paths {
         let path = PathBuf::from(path.to_string().replace("%U", &uid.to_string()));
         // A link of a user's could lead to what is hidden.
@@ -56,10 +52,12 @@ pub fn arrange(job: &Job, uid: Uid, config: &Isolation) -> Result<()> {
         };
         mounted.context(|| format!("cannot mount on {}", target.display()))?;
     }
-    for cover in covers.iter().flatten() {
-        let flags = MsFlags::MS_REMOUNT | MsFlags::MS_RDONLY | HARMLESS;
-        mount(None::<&str>, &descriptor_path(cover), None::<&str>, flags, None::<&str>)
-            .context(|| "cannot make a cover read-only")?;
+    let topmost: BTreeMap<_, _> = plan.iter().map(|(target, source)| (target, source)).collect();
+    for (target, _) in topmost.into_iter().filter(|(_, source)| matches!(source, Source::Cover(_))) {
+        // With MS_BIND this changes one mount of our namespace, whatever the path has led to.
+        let flags = MsFlags::MS_REMOUNT | MsFlags::MS_BIND | MsFlags::MS_RDONLY | HARMLESS;
+        mount(None::<&str>, target, None::<&str>, flags, None::<&str>)
+            .context(|| format!("cannot make the cover of {} read-only", target.display()))?;
     }
     Ok(())
 }
@@ -94,14 +92,19 @@ fn plan_private_dirs(job: &Job, config: &Isolation, plan: &mut Vec<(PathBuf, Sou
     Ok(())
 }
 
-fn plan_disks(job: &Job, config: &Isolation, plan: &mut Vec<(PathBuf, Source)>) -> Result<()> {
+fn plan_disks(
+    job: &Job,
+    disks: &[Disk],
+    config: &Isolation,
+    plan: &mut Vec<(PathBuf, Source)>,
+) -> Result<()> {
     let placement = &job.placement;
-    let local = placement.local_dirs.iter().map(|path| (path, Kind::LocalDisk));
-    for (path, kind) in local.chain(placement.log_dirs.iter().map(|path| (path, Kind::LogDisk))) {
+    for &(kind, ref path) in disks {
         let Some(disk) = if_reachable(Dir::open_for_search(path))? else { continue };
         // A link to the disk goes on working unless it lies in a private directory.
         let mut places = vec![real_path(&disk)?];
-        if places[0] != **path && config.private_dirs.iter().any(|dir| path.starts_with(dir)) {
+        ensure!(places[0].parent().is_some(), "{} leads to /, which cannot be hidden", path.display());
+        if places[0] != *path && config.private_dirs.iter().any(|dir| path.starts_with(dir)) {
             places.push(path.to_path_buf());
         }
         for place in places {

@@ -62,19 +62,9 @@ pub struct Inherited {
 }
 
 impl Inherited {
-    /// What the caller blocks or ignores does us no harm, but must not reach a program that runs as root.
+    /// Keeps what [`reset_signals`] has found, for the job.
     pub(crate) fn reset_signals(&mut self) -> Result<()> {
-        let mut ignored = Vec::new();
-        let catchable =
-            (1..32).filter(|signal| ![libc::SIGKILL, libc::SIGSTOP, libc::SIGPIPE].contains(signal));
-        for signal in catchable.chain(libc::SIGRTMIN()..=libc::SIGRTMAX()) {
-            if set_ignored(signal, false).context(|| "cannot reset signals")? {
-                ignored.push(signal);
-            }
-        }
-        let blocked = SigSet::empty().thread_swap_mask(SigmaskHow::SIG_SETMASK);
-        self.signals = Some((blocked.context(|| "cannot unblock signals")?, ignored));
-        Ok(())
+        reset_signals().map(|before| self.signals = Some(before))
     }
 
     /// For a job. A NodeManager on Java 17 hands down SIGQUIT blocked, which is what lets the
@@ -108,6 +98,20 @@ pub(crate) fn clean_process() -> Result<Inherited> {
     // SAFETY: no other thread exists to read the environment.
     unsafe { libc::clearenv() };
     Ok(Inherited { environment, umask: umask(Mode::from_bits_truncate(0o022)), limits, signals: None })
+}
+
+/// What the caller blocks or ignores does us no harm, but must not reach a program that runs as root.
+/// Returns the signals that were blocked, and those that were ignored.
+pub(crate) fn reset_signals() -> Result<(SigSet, Vec<libc::c_int>)> {
+    let mut ignored = Vec::new();
+    let catchable = (1..32).filter(|signal| ![libc::SIGKILL, libc::SIGSTOP, libc::SIGPIPE].contains(signal));
+    for signal in catchable.chain(libc::SIGRTMIN()..=libc::SIGRTMAX()) {
+        if set_ignored(signal, false).context(|| "cannot reset signals")? {
+            ignored.push(signal);
+        }
+    }
+    let blocked = SigSet::empty().thread_swap_mask(SigmaskHow::SIG_SETMASK);
+    Ok((blocked.context(|| "cannot unblock signals")?, ignored))
 }
 
 fn reset_own_signals() -> nix::Result<()> {
