@@ -77,7 +77,8 @@ mod guest {
     #[ignore = "needs a guest"]
     fn peak_leaves_out_page_cache_and_a_kill_has_its_cause() {
         let node = guest_node();
-        shell("modprobe -a loop crc32c_generic ext4; truncate -s 200M /run/disk; mkfs.ext4 -q /run/disk; mkdir /run/data
+        // Filled now, or the job would be charged for the memory behind the disk.
+        shell("modprobe -a loop crc32c_generic ext4; fallocate -l 200M /run/disk; mkfs.ext4 -q -E nodiscard /run/disk; mkdir /run/data
             mount -o loop /run/disk /run/data; chmod 777 /run/data");
         let job = limited(&node, 1, "--memory 256m");
         let script = format!(

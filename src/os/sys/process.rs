@@ -12,6 +12,9 @@ use std::thread::{self, Scope};
 /// How many calls of [`with_threads`] are under way.
 static THREAD_SCOPES: AtomicUsize = AtomicUsize::new(0);
 
+/// No call has more open at once.
+pub(super) const MOST_DESCRIPTORS: i32 = 4096;
+
 /// `struct clone_args` as of Linux 5.7.
 #[repr(C)]
 #[derive(Default)]
@@ -156,8 +159,12 @@ pub(crate) fn finish_with_only(kept: BorrowedFd, work: impl FnOnce(OwnedFd)) -> 
     let copy = unsafe {
         let is_placed =
             kept.as_raw_fd() == FIRST || libc::dup3(kept.as_raw_fd(), FIRST, libc::O_CLOEXEC) == FIRST;
-        if !is_placed || close_from(FIRST + 1).is_err() {
+        if !is_placed {
             exit(1);
+        }
+        // The leader of an isolated container is not in the /proc that it sees.
+        if close_from(FIRST + 1).is_err() {
+            (FIRST + 1..MOST_DESCRIPTORS).for_each(|fd| _ = libc::close(fd));
         }
         OwnedFd::from_raw_fd(FIRST)
     };

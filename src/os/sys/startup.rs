@@ -49,7 +49,7 @@ const LIMITS: [(Resource, u64); 6] = [
     (Resource::RLIMIT_FSIZE, RLIM_INFINITY),
     // Before Linux 5.11, all of root's BPF objects count against this.
     (Resource::RLIMIT_MEMLOCK, RLIM_INFINITY),
-    (Resource::RLIMIT_NOFILE, 4096),
+    (Resource::RLIMIT_NOFILE, super::process::MOST_DESCRIPTORS as u64),
 ];
 
 /// The caller's settings, which its jobs get and we do not.

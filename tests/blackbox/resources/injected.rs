@@ -12,9 +12,15 @@ in_guests!(
     retry_keeps_a_grant_that_the_agent_wrote,
 );
 
+/// On v2 a call reads every other container's cgroup, so those of earlier trials would prolong a sweep.
+fn remove_cgroups(node: &Node) {
+    node.cgroups().iter().for_each(|cgroup| fs::remove_dir(cgroup).unwrap());
+}
+
 fn limits_are_in_force_or_the_call_fails(node: Node) {
     let limits = [("pids.max", "9\n"), (pick(&node, "memory.limit_in_bytes", "memory.max"), "67108864\n")];
     with_each_fault(&node, 1, |number, faulty| {
+        remove_cgroups(&node);
         let job = Job::new("alice", number);
         let args = words(&format!("--module-resources -c {} --pids 9 --memory 64m", job.id));
         let are_in_force = || limits.iter().all(|(name, value)| read(file(&node, &job, name)) == *value);
@@ -31,6 +37,7 @@ fn limits_are_in_force_or_the_call_fails(node: Node) {
 
 fn retry_keeps_the_values_that_the_call_does_not_name(node: Node) {
     with_each_fault(&node, 1, |number, faulty| {
+        remove_cgroups(&node);
         let job = limited(&node, number, "--memory 64m --memory_headroom 25% --swap 16m");
         let args = words(&format!("--module-resources -c {} --memory_headroom 50%", job.id));
         faulty(&args);
@@ -44,6 +51,7 @@ fn retry_keeps_the_values_that_the_call_does_not_name(node: Node) {
 
 fn retry_keeps_a_grant_that_the_agent_wrote(node: Node) {
     with_each_fault(&node, 1, |number, faulty| {
+        remove_cgroups(&node);
         let job = of_stock_nm(&node, number, "64m");
         let args = words(&format!("--module-resources -c {} --memory_headroom 50%", job.id));
         faulty(&args);

@@ -25,6 +25,7 @@ fn assert_stopped_at(node: &Node, job: &Job, cap: usize) {
     assert_eq!(outcome.lines().last().unwrap().parse(), Ok(cap - 1));
     assert_has(&log(job, "stderr"), &["container-executor: process limit reached:", &format!(" {cap})")]);
     node.run(&format!("alice alice 2 {} 9", job.pid())).succeeds();
+    job.release();
 }
 
 fn cpu_cap_shows_as_throttling(node: Node) {

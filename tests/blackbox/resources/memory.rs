@@ -54,7 +54,7 @@ fn stock_limit_is_explained_beside_the_jobs_own_stderr(node: Node) {
         &usage,
         &["granted 32 MiB", "peak 3", "weight 100", "used", "throttled 0.00 s", "c 195:2 rwm"],
     );
-    assert!(entries(job.log_dir()).is_empty());
+    assert_eq!(entries(job.log_dir()), ["container-usage.json"]);
 }
 
 fn plain_kill_is_not_blamed_on_memory(node: Node) {
@@ -70,7 +70,7 @@ fn plain_kill_is_not_blamed_on_memory(node: Node) {
 
     let unlimited = Job::new("alice", 2);
     node.launch(&unlimited, "kill -9 $$").exits(137);
-    assert!(entries(unlimited.log_dir()).is_empty());
+    assert_eq!(entries(unlimited.log_dir()), ["container-usage.json"]);
 }
 
 fn shortage_of_the_node_is_told_apart(node: Node) {
