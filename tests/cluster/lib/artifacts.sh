@@ -32,6 +32,17 @@ fetch_spark() {
     fetch_jars spark "$SPARK_VERSION"
 }
 
+# Loading classes from jars is most of a daemon's start in a guest. This archives those that the daemons
+# have loaded in the scenarios on this machine, if any have run.
+make_class_archive() {
+    local dir=$cache/hadoop-$NEWEST_HADOOP IFS=: output
+    local jars=("$dir"/*.jar)
+    [[ ! -e $dir/classes.jsa && -n $(ls "$cache/class-lists" 2>/dev/null) ]] || return 0
+    sed -n 's/ id: [0-9]*$//p' "$cache"/class-lists/* | awk '!seen[$0]++' >"$cache/class-list"
+    output=$("$CE_JDK/bin/java" -Xshare:dump -XX:+UseSerialGC -XX:SharedClassListFile="$cache/class-list" \
+        -XX:SharedArchiveFile="$dir/classes.jsa" -cp "${jars[*]}" 2>&1) || die "cannot archive the classes: $output"
+}
+
 # compile RELEASE JARS OUTPUT SOURCE...
 compile() {
     local release=$1 jars=$2 output=$3

@@ -8,10 +8,23 @@ readonly JVM_OPTIONS=(-Xms256m -Xmx768m -XX:+UseSerialGC -XX:TieredStopAtLevel=1
     -XX:+UnlockDiagnosticVMOptions -XX:-BytecodeVerificationRemote -Djava.net.preferIPv4Stack=true
     --add-opens=java.base/java.lang=ALL-UNNAMED)
 
+# Prints the options for the classes of a daemon, one on each line. See make_class_archive.
+class_options() {
+    local jars=("$HADOOP_HOME"/jars/*.jar) IFS=:
+    if [[ -e $HADOOP_HOME/jars/classes.jsa ]]; then
+        printf '%s\n' -XX:SharedArchiveFile="$HADOOP_HOME/jars/classes.jsa" -XX:ArchiveRelocationMode=0
+    elif [[ -d $NODE/class-lists ]]; then
+        echo "-XX:DumpLoadedClassList=$NODE/class-lists/%p-%t"
+    fi
+    printf '%s\n' -cp "${jars[*]}:$HADOOP_CONF:$NODE/classes/yarn"
+}
+
 # become_jvm CLASS: replaces the current subshell with an unprivileged Hadoop program.
 become_jvm() {
+    local options
+    mapfile -t options < <(class_options)
     become yarn env HADOOP_HOME="$HADOOP_HOME" JAVA_HOME="$java_home" "$java_home/bin/java" "${JVM_OPTIONS[@]}" \
-        -cp "$HADOOP_CONF:$NODE/classes/yarn:$HADOOP_HOME/jars/*" "$1"
+        "${options[@]}" "$1"
 }
 
 start_cluster() {

@@ -27,14 +27,19 @@ stage_software() {
     install -m 755 "$suite/job" "$node"
     install -m 644 "$suite/log4j.properties" "$node/hadoop/etc/hadoop"
     bind_read_only "$cache/hadoop-$1" "$node/hadoop/jars"
+    if [[ $1 == "$NEWEST_HADOOP" && -z ${CE_GUEST:-} ]]; then
+        install -d -m 1777 "$cache/class-lists" "$node/class-lists"
+        mount -n --bind "$cache/class-lists" "$node/class-lists"
+    fi
     if [[ -d $cache/spark-$SPARK_VERSION ]]; then
         bind_read_only "$cache/spark-$SPARK_VERSION" "$node/spark/jars"
     fi
     # The guest's kernel modules are in the checkout too.
     if [[ -n ${CE_GUEST:-} ]]; then
-        modprobe --all loop squashfs sch_htb cls_cgroup virtio-gpu
+        modprobe --all loop squashfs sch_htb cls_cgroup
     fi
     if [[ ${CE_GUEST:-} == systemd-* ]]; then
+        modprobe virtio-gpu
         cp "$checkout"/target/packages/*_amd64.deb "$node/release"
         cp -r "$checkout/docs" "$node"
         mkdir "$NODE"

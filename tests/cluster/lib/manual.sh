@@ -34,7 +34,7 @@ User=yarn
 Group=hadoop
 Slice=hadoop.slice
 Environment=HADOOP_HOME=$HADOOP_HOME JAVA_HOME=$java_home
-ExecStart=$java_home/bin/java ${JVM_OPTIONS[*]} -cp $HADOOP_CONF:$HADOOP_HOME/jars/* $NODEMANAGER_CLASS
+ExecStart=$java_home/bin/java ${JVM_OPTIONS[*]} $(class_options | xargs) $NODEMANAGER_CLASS
 StandardOutput=append:$NODEMANAGER_LOG
 END
     systemctl daemon-reload
