@@ -54,14 +54,14 @@ impl Machine for FakeMachine {
     }
 
     /// The text has the tables one after another, with a form feed between them.
-    fn read(&self, path: &str) -> Result<Option<String>> {
+    fn open(&self, path: &str) -> Result<Option<Box<dyn std::io::BufRead + '_>>> {
         let index = ["mig-minors", "information", "dev"].iter().position(|name| path.ends_with(name));
         Ok(self
             .0
             .as_ref()
             .zip(index)
             .and_then(|(text, index)| text.split('\x0c').nth(index))
-            .map(str::to_owned))
+            .map(|text| Box::new(text.as_bytes()) as _))
     }
 
     fn list(&self, _: &str) -> Result<Vec<String>> {

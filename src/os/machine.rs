@@ -6,7 +6,7 @@ use crate::model::devices::{Kind, Machine, NVIDIA_MAJOR, NVIDIA_UVM, Pattern, Ta
 use crate::model::error::{Context, Error, Result};
 use nix::errno::Errno;
 use std::cell::OnceCell;
-use std::io::Read;
+use std::io::{BufRead, BufReader, Read};
 use std::path::Path;
 
 const MODPROBE_MILLISECONDS: u16 = 20_000;
@@ -37,14 +37,11 @@ impl Machine for ThisMachine {
         Ok(Target::of_node(&stat))
     }
 
-    fn read(&self, path: &str) -> Result<Option<String>> {
-        let read = |file: std::fs::File| {
-            let mut text = String::with_capacity(4096);
-            // `take` spares the calls that ask a file for its size, which these do not know.
-            file.take(u64::MAX).read_to_string(&mut text).map(|_| text)
-        };
-        let text = std::fs::File::open(path).and_then(read).if_exists().unless(Errno::ENOTDIR);
-        text.map(Option::flatten).context(|| format!("cannot read {path}"))
+    fn open(&self, path: &str) -> Result<Option<Box<dyn BufRead + '_>>> {
+        let file = std::fs::File::open(path).if_exists().unless(Errno::ENOTDIR);
+        let file = file.context(|| format!("cannot read {path}"))?.flatten();
+        // `take` spares the calls that ask a file for its size, which these do not know.
+        Ok(file.map(|file| Box::new(BufReader::new(file.take(u64::MAX))) as _))
     }
 
     fn list(&self, dir: &str) -> Result<Vec<String>> {

@@ -71,8 +71,8 @@ impl Machine for FakeMachine {
         Ok(Some(Target::device(Kind::Char, 226, 129)))
     }
 
-    fn read(&self, path: &str) -> Result<Option<String>> {
-        Ok(self.files.get(path).cloned())
+    fn open(&self, path: &str) -> Result<Option<Box<dyn std::io::BufRead + '_>>> {
+        Ok(self.files.get(path).map(|text| Box::new(text.as_bytes()) as _))
     }
 
     fn list(&self, dir: &str) -> Result<Vec<String>> {

@@ -98,7 +98,8 @@ fn run_init(leader: &Parent, user: &Credentials) -> Result<()> {
     leader.announce()?;
 
     process::finish_with_only(leader.as_fd(), |socket| {
-        if UnixStream::from(socket).read_exact(&mut [0]).is_err() {
+        // Ending after the leader, it is the one to wait while the mounts are taken down.
+        if !matches!(UnixStream::from(socket).read_to_end(&mut Vec::new()), Ok(1)) {
             let _ = killpg(FIRST_PROCESS, Signal::SIGKILL);
         }
         // To pid 1, -1 means every other process of the namespace.

@@ -12,7 +12,7 @@ use crate::os::files::{self, Dir, descriptor_path, walk};
 use nix::errno::Errno;
 use nix::mount::{MsFlags, mount};
 use nix::sys::stat::SFlag;
-use nix::unistd::Uid;
+use nix::unistd::{Uid, fchdir};
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
@@ -67,14 +67,15 @@ fn if_reachable(opened: Result<Dir>) -> Result<Option<Dir>> {
     Ok(opened.if_exists().unless(Errno::EACCES).unless(Errno::ENOTDIR)?.flatten().flatten())
 }
 
-fn real_path(dir: &Dir) -> Result<PathBuf> {
-    descriptor_path(dir).read_link().context(|| format!("cannot resolve {}", dir.path.display()))
+/// The result has the directory's real path.
+fn resolve(path: &Path) -> Result<Dir> {
+    walk::trusting_links_of(path, |_| true)
 }
 
 fn plan_private_dirs(job: &Job, config: &Isolation, plan: &mut Vec<(PathBuf, Source)>) -> Result<()> {
     let work_dir = Dir::open_for_search(&job.work_dir)?;
     for path in &config.private_dirs {
-        let Some(dir) = if_reachable(Dir::open_for_search(path))? else { continue };
+        let Some(dir) = if_reachable(resolve(path))? else { continue };
         let source = match path.to_string().as_str() {
             IN_MEMORY => Source::Memory,
             // Hadoop's own name for it.
@@ -83,7 +84,7 @@ fn plan_private_dirs(job: &Job, config: &Isolation, plan: &mut Vec<(PathBuf, Sou
                 work_dir.child_or_make(format!("private{}", other.replace('/', "_slash_")), SEARCHABLE)?,
             ),
         };
-        plan.push((real_path(&dir)?, source));
+        plan.push((dir.path, source));
     }
     let placement = &job.placement;
     if !placement.local_dirs.iter().any(|disk| *job.work_dir == disk.join(placement.container_dir())) {
@@ -100,9 +101,9 @@ fn plan_disks(
 ) -> Result<()> {
     let placement = &job.placement;
     for &(kind, ref path) in disks {
-        let Some(disk) = if_reachable(Dir::open_for_search(path))? else { continue };
+        let Some(disk) = if_reachable(resolve(path))? else { continue };
         // A link to the disk goes on working unless it lies in a private directory.
-        let mut places = vec![real_path(&disk)?];
+        let mut places = vec![disk.path.clone()];
         ensure!(places[0].parent().is_some(), "{} leads to /, which cannot be hidden", path.display());
         if places[0] != *path && config.private_dirs.iter().any(|dir| path.starts_with(dir)) {
             places.push(path.to_path_buf());
@@ -131,14 +132,12 @@ fn visible_on_local_disk(
 ) -> Result<Vec<(PathBuf, Result<Dir>)>> {
     let (owner, application) = (&job.placement.owner, &job.placement.application);
     let open_maybe_linked = |name: &str| match disk.path_child(name) {
-        Err(error) if error.is(Errno::ENOTDIR) => {
-            Dir::open_for_search(&disk.path.join(name)).map(|dir| (dir, true))
-        }
+        Err(error) if error.is(Errno::ENOTDIR) => resolve(&disk.path.join(name)).map(|dir| (dir, true)),
         opened => opened.map(|dir| (dir, false)),
     };
     let user_cache = open_maybe_linked("usercache");
     if let Ok((linked, true)) = &user_cache {
-        plan.push((real_path(linked)?, Source::Cover(Kind::LogDisk)));
+        plan.push((linked.path.clone(), Source::Cover(Kind::LogDisk)));
     }
     let user_dir = user_cache.and_then(|(cache, _)| cache.path_child(owner));
     let in_user_dir =
@@ -157,7 +156,9 @@ fn visible_on_local_disk(
 fn mount_on(target: &Path, source: &Source, covers: &mut [Option<Dir>; 2]) -> Result<()> {
     let tmpfs = |options| mount(Some("tmpfs"), target, Some("tmpfs"), HARMLESS, Some(options));
     let bind = |source: &Dir, flags| {
-        mount(Some(&descriptor_path(source)), target, None::<&str>, MsFlags::MS_BIND | flags, None::<&str>)
+        // A path through /proc would double the cost, so it is only for what cannot be entered.
+        let source = fchdir(source).map_or_else(|_| descriptor_path(source), |()| ".".into());
+        mount(Some(&source), target, None::<&str>, MsFlags::MS_BIND | flags, None::<&str>)
     };
     match source {
         Source::Memory => tmpfs("mode=1777")?,

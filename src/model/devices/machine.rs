@@ -1,7 +1,8 @@
 //! The facts of a machine that the meaning of a device's name depends on.
 
 use super::{Kind, NVIDIA_MAJOR, Target};
-use crate::model::error::Result;
+use crate::model::error::{Context, Result};
+use std::io::BufRead;
 use std::path::Path;
 
 pub const NVIDIA_CAPS: &str = "nvidia-caps";
@@ -13,9 +14,13 @@ pub trait Machine {
     /// `None` if the file exists, but is no device node.
     fn node(&self, path: &Path) -> Result<Option<Target>>;
     /// `None` if there is no such file.
-    fn read(&self, path: &str) -> Result<Option<String>>;
+    fn open(&self, path: &str) -> Result<Option<Box<dyn BufRead + '_>>>;
     /// The names in a directory, which are none if there is no such directory.
     fn list(&self, dir: &str) -> Result<Vec<String>>;
+
+    fn read(&self, path: &str) -> Result<Option<String>> {
+        self.open(path)?.map(std::io::read_to_string).transpose().context(|| format!("cannot read {path}"))
+    }
 
     fn char_major(&self, driver: &str) -> Result<Option<u32>> {
         let found = self.drivers()?.iter().find(|(kind, _, name)| *kind == Kind::Char && name == driver);

@@ -5,6 +5,7 @@ use super::machine::NVIDIA_CAPS;
 use super::{Kind, Machine, NVIDIA_MAJOR, Target, parse_minor};
 use crate::model::error::{Context, Result};
 use std::collections::BTreeMap;
+use std::io::BufRead;
 
 pub const GPUS: &str = "/proc/driver/nvidia/gpus";
 const INSTANCES: &str = "/proc/driver/nvidia/capabilities";
@@ -21,9 +22,17 @@ pub struct MigTable {
 
 impl MigTable {
     /// Keeps the slices in `wanted`, which is sorted, or all if that is empty.
-    pub fn parse(text: &str, wanted: &[(u32, u32)]) -> Result<Self> {
-        let mut table = Self::default();
-        for line in text.lines().filter(|line| !line.is_empty()) {
+    pub fn parse(mut text: impl BufRead, wanted: &[(u32, u32)]) -> Result<Self> {
+        let (mut table, mut buffer) = (Self::default(), String::new());
+        loop {
+            buffer.clear();
+            if text.read_line(&mut buffer)? == 0 {
+                return Ok(table);
+            }
+            let line = buffer.trim_suffix('\n');
+            if line.is_empty() {
+                continue;
+            }
             let is_kept = table
                 .add(line, wanted)
                 .ok_or_else(|| error!("the line {line:?} is not a capability and its minor"))?;
@@ -33,10 +42,9 @@ impl MigTable {
                 && table.slices.len() == wanted.len()
                 && table.slices.values().all(|minors| minors.len() > 1)
             {
-                break;
+                return Ok(table);
             }
         }
-        Ok(table)
     }
 
     /// False for a slice that is not wanted.
@@ -63,8 +71,8 @@ impl MigTable {
     }
 
     fn read(machine: &dyn Machine, wanted: &[(u32, u32)]) -> Result<Self> {
-        let text = machine.read(MIG_MINORS)?.unwrap_or_default();
-        Self::parse(&text, wanted).context(|| MIG_MINORS)
+        let Some(text) = machine.open(MIG_MINORS)? else { return Ok(Self::default()) };
+        Self::parse(text, wanted).context(|| MIG_MINORS)
     }
 }
 
@@ -159,7 +167,7 @@ mod tests {
     #[test]
     fn instance_comes_before_its_compute_instances_in_any_order_of_lines() {
         let text = "config 1\nmonitor 2\ngpu2/gi1/ci0/access 283\ngpu2/gi1/access 282\ngpu3/gi0/access 408\n";
-        let table = MigTable::parse(text, &[(2, 1)]).unwrap();
+        let table = MigTable::parse(text.as_bytes(), &[(2, 1)]).unwrap();
         assert_eq!(table, MigTable { config: Some(1), slices: [((2, 1), vec![282, 283])].into() });
     }
 
@@ -173,7 +181,7 @@ mod tests {
             "gpu0/gi0/cix/access 4",
             "gpu0/gi0/access 1234567",
         ] {
-            assert!(MigTable::parse(line, &[(9, 9)]).is_err(), "{line}");
+            assert!(MigTable::parse(line.as_bytes(), &[(9, 9)]).is_err(), "{line}");
         }
     }
 }
