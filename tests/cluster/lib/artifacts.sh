@@ -39,7 +39,7 @@ make_class_archive() {
     local jars=("$dir"/*.jar)
     [[ ! -e $dir/classes.jsa && -n $(ls "$cache/class-lists" 2>/dev/null) ]] || return 0
     sed -n 's/ id: [0-9]*$//p' "$cache"/class-lists/* | awk '!seen[$0]++' >"$cache/class-list"
-    output=$("$CE_JDK/bin/java" -Xshare:dump -XX:+UseSerialGC -XX:SharedClassListFile="$cache/class-list" \
+    output=$("$CE_JDK/bin/java" -Xshare:dump "${JVM_OPTIONS[@]}" -XX:SharedClassListFile="$cache/class-list" \
         -XX:SharedArchiveFile="$dir/classes.jsa" -cp "${jars[*]}" 2>&1) || die "cannot archive the classes: $output"
 }
 

@@ -12,6 +12,10 @@ readonly NEWEST_HADOOP=3.5.0 SPARK_VERSION=4.3.0
 readonly JAVA_RELEASE=25
 # Hadoop 3.3 calls Subject.getSubject, which Java 23 and later refuse.
 readonly HADOOP_3_3_JAVA_RELEASE=17
+# Chosen for a quick start, which matters most under emulation.
+readonly JVM_OPTIONS=(-Xms256m -Xmx768m -XX:+UseSerialGC -XX:TieredStopAtLevel=1 -XX:-UsePerfData
+    -XX:+UnlockDiagnosticVMOptions -XX:-BytecodeVerificationRemote -Djava.net.preferIPv4Stack=true
+    --add-opens=java.base/java.lang=ALL-UNNAMED -Xlog:disable -Xlog:all=warning:stderr)
 
 # java_home_for HADOOP_VERSION
 java_home_for() {

@@ -3,10 +3,6 @@
 
 readonly NODEMANAGER_LOG=$NODE/logs/nodemanager
 readonly NODEMANAGER_CLASS=org.apache.hadoop.yarn.server.nodemanager.NodeManager
-# Chosen for a quick start, which matters most under emulation.
-readonly JVM_OPTIONS=(-Xms256m -Xmx768m -XX:+UseSerialGC -XX:TieredStopAtLevel=1 -XX:-UsePerfData
-    -XX:+UnlockDiagnosticVMOptions -XX:-BytecodeVerificationRemote -Djava.net.preferIPv4Stack=true
-    --add-opens=java.base/java.lang=ALL-UNNAMED)
 
 # Prints the options for the classes of a daemon, one on each line. See make_class_archive.
 class_options() {
