@@ -16,6 +16,7 @@ use std::fs::File;
 use std::os::fd::AsFd;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 const MOUNT_POINT: &str = "mnt";
 const NAME_LENGTH: usize = 64;
@@ -35,8 +36,15 @@ impl Store {
         Self::open(run_root, true)
     }
 
+    /// `None` if others hold the lock for more than a second.
     pub fn try_lock(run_root: &Dir) -> Result<Option<Self>> {
-        Self::open(run_root, false).unless(Errno::EAGAIN)
+        for _ in 0..200 {
+            if let Some(store) = Self::open(run_root, false).unless(Errno::EAGAIN)? {
+                return Ok(Some(store));
+            }
+            std::thread::sleep(Duration::from_millis(5));
+        }
+        Ok(None)
     }
 
     fn open(run_root: &Dir, waits: bool) -> Result<Self> {
