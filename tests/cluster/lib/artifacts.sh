@@ -32,7 +32,7 @@ fetch_spark() {
     fetch_jars spark "$SPARK_VERSION"
 }
 
-# Loading classes from jars is most of a daemon's start in a guest. This archives those that the daemons
+# Loading classes from jars is most of a daemon's start. This archives those that the daemons
 # have loaded in the scenarios on this machine, if any have run.
 make_class_archive() {
     local dir=$cache/hadoop-$NEWEST_HADOOP IFS=: output
