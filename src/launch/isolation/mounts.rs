@@ -13,10 +13,11 @@ use nix::errno::Errno;
 use nix::mount::{MsFlags, mount};
 use nix::sys::stat::SFlag;
 use nix::unistd::{Uid, fchdir};
-use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 const IN_MEMORY: &str = "/dev/shm";
+/// Only root can change what this path leads to, so what is opened there is what we have just mounted.
+const STAGE: &str = "/proc";
 const HARMLESS: MsFlags = MsFlags::MS_NOSUID.union(MsFlags::MS_NODEV);
 
 /// What is mounted on a path.
@@ -52,12 +53,11 @@ pub fn arrange(job: &Job, disks: &[Disk], uid: Uid, config: &Isolation) -> Resul
         };
         mounted.context(|| format!("cannot mount on {}", target.display()))?;
     }
-    let topmost: BTreeMap<_, _> = plan.iter().map(|(target, source)| (target, source)).collect();
-    for (target, _) in topmost.into_iter().filter(|(_, source)| matches!(source, Source::Cover(_))) {
-        // With MS_BIND this changes one mount of our namespace, whatever the path has led to.
-        let flags = MsFlags::MS_REMOUNT | MsFlags::MS_BIND | MsFlags::MS_RDONLY | HARMLESS;
-        mount(None::<&str>, target, None::<&str>, flags, None::<&str>)
-            .context(|| format!("cannot make the cover of {} read-only", target.display()))?;
+    for cover in covers.iter().flatten() {
+        let flags = MsFlags::MS_REMOUNT | MsFlags::MS_RDONLY | HARMLESS;
+        fchdir(cover)
+            .and_then(|()| mount(None::<&str>, ".", None::<&str>, flags, None::<&str>))
+            .context(|| "cannot make a cover read-only")?;
     }
     Ok(())
 }
@@ -153,22 +153,32 @@ fn visible_on_local_disk(
     ])
 }
 
+fn mount_tmpfs(target: &Path, options: &str) -> nix::Result<()> {
+    mount(Some("tmpfs"), target, Some("tmpfs"), HARMLESS, Some(options))
+}
+
+/// A disk's path is the agent's to redirect, and another file system must not be made read-only in its place.
+fn make_cover(target: &Path) -> Result<Dir> {
+    // A missing target is made and tried again, which must not find the stage taken.
+    target.metadata()?;
+    mount_tmpfs(STAGE.as_ref(), "mode=755")?;
+    let cover = Dir::open_for_search(STAGE.as_ref())?;
+    let moved = mount(Some(STAGE), target, None::<&str>, MsFlags::MS_MOVE, None::<&str>);
+    moved.map(|()| cover).map_err(|errno| error!("cannot move the cover there: {errno}"))
+}
+
 fn mount_on(target: &Path, source: &Source, covers: &mut [Option<Dir>; 2]) -> Result<()> {
-    let tmpfs = |options| mount(Some("tmpfs"), target, Some("tmpfs"), HARMLESS, Some(options));
     let bind = |source: &Dir, flags| {
         // A path through /proc would double the cost, so it is only for what cannot be entered.
         let source = fchdir(source).map_or_else(|_| descriptor_path(source), |()| ".".into());
         mount(Some(&source), target, None::<&str>, MsFlags::MS_BIND | flags, None::<&str>)
     };
     match source {
-        Source::Memory => tmpfs("mode=1777")?,
+        Source::Memory => mount_tmpfs(target, "mode=1777")?,
         Source::Existing(dir) => bind(dir, MsFlags::MS_REC)?,
         &Source::Cover(kind) => match &mut covers[kind as usize] {
             Some(cover) => bind(cover, MsFlags::empty())?,
-            first => {
-                tmpfs("mode=755")?;
-                *first = Some(Dir::open_for_search(target)?);
-            }
+            first => *first = Some(make_cover(target)?),
         },
     }
     Ok(())
