@@ -9,10 +9,11 @@ configure_spark_usage() {
 }
 
 # Prints the pid, anonymous memory in KiB and processor ticks of each process in a container, twice a second.
+# The localizers run as the same user, but in no container.
 watch_containers() {
     local pid
     while sleep 0.5; do
-        for pid in $(pgrep --uid alice --full 'yarn.app.container.log.dir'); do
+        for pid in $(pgrep --uid alice --full 'Dspark.yarn.app.container.log.dir'); do
             awk -v pid="$pid" '/^RssAnon/ { memory = $2 } FILENAME ~ /stat$/ { print pid, memory, $14 + $15 }' \
                 "/proc/$pid"/{status,stat} 2>/dev/null || true
         done
