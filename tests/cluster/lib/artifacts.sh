@@ -36,11 +36,11 @@ fetch_spark() {
 # have loaded in the scenarios on this machine, if any have run.
 make_class_archive() {
     local dir=$cache/hadoop-$NEWEST_HADOOP IFS=: output
-    local jars=("$dir"/*.jar)
+    local classpath=("$dir"/*.jar)
     [[ ! -e $dir/classes.jsa && -n $(ls "$cache/class-lists" 2>/dev/null) ]] || return 0
     sed -n 's/ id: [0-9]*$//p' "$cache"/class-lists/* | awk '!seen[$0]++' >"$cache/class-list"
     output=$("$CE_JDK/bin/java" -Xshare:dump "${JVM_OPTIONS[@]}" -XX:SharedClassListFile="$cache/class-list" \
-        -XX:SharedArchiveFile="$dir/classes.jsa" -cp "${jars[*]}" 2>&1) || die "cannot archive the classes: $output"
+        -XX:SharedArchiveFile="$dir/classes.jsa" -cp "${classpath[*]}" 2>&1) || die "cannot archive the classes: $output"
 }
 
 # compile RELEASE JARS OUTPUT SOURCE...
