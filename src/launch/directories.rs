@@ -9,7 +9,7 @@ use crate::model::names::{AbsolutePath, Component};
 use crate::os::files::{self, Dir, walk};
 use crate::os::identity::Caller;
 use crate::os::session::Session;
-use crate::os::{report, user};
+use crate::os::{report, subprocess, user};
 use nix::errno::Errno;
 use nix::sys::stat::FileStat;
 use std::path::Path;
@@ -18,6 +18,8 @@ use std::path::Path;
 pub const LISTABLE: u32 = 0o750;
 const SETGID: u32 = 0o2000;
 pub const SEARCHABLE: u32 = 0o710;
+/// With fewer log disks, a fork costs more than it saves.
+const DISKS_WORTH_A_FORK: usize = 6;
 
 /// `usercache/<owner>` in each local directory, which root has handed to the user, or why it could not.
 pub struct UserDirs(pub Vec<Result<Dir>>);
@@ -64,6 +66,25 @@ pub fn usable<T>(disks: impl IntoIterator<Item = Result<T>>) -> Result<Vec<T>> {
     let last_error = bad.pop_if(|_| good.is_empty());
     bad.iter().for_each(|error| report::warn(format_args!("skipping a disk: {error}")));
     last_error.map_or(Ok(good), Err)
+}
+
+/// Works on the log disks and on the local ones, at the same time if there are many.
+pub fn on_all_disks<T>(
+    placement: &Placement,
+    logs: impl FnOnce() -> Result<()>,
+    local: impl FnOnce() -> Result<T>,
+) -> Result<T> {
+    if placement.log_dirs.len() < DISKS_WORTH_A_FORK {
+        return logs().and_then(|()| local());
+    }
+    subprocess::beside_child(logs, local)
+}
+
+/// Runs as the user. The container's directory on each log disk that has one.
+pub fn container_log_dirs(placement: &Placement) -> impl DoubleEndedIterator<Item = Dir> {
+    let Placement { log_dirs, application, container, .. } = placement;
+    let open = move |disk| Dir::open_for_search(disk)?.path_child(application)?.path_child(container);
+    log_dirs.iter().filter_map(move |disk| open(disk).ok())
 }
 
 /// It may be the administrator's link to a larger disk. That gives the agent nothing new, since
@@ -159,13 +180,13 @@ impl LogDirs {
         Self(placement.log_dirs.iter().map(application_dir).collect())
     }
 
-    /// Runs as the user. Returns the container's directory on each usable disk.
-    pub fn container_dirs(self, container: &Component) -> Result<Vec<UnopenedDir<'_>>> {
-        let make = |parent| UnopenedDir::ensure(parent, container, &[LISTABLE]).exit(Exit::LOG_DIR);
-        usable(self.0.into_iter().map(|parent| make(parent?)))
+    /// Runs as the user.
+    pub fn make_container_dirs(self, container: &Component) -> Result<()> {
+        let make = |parent| ensure_dir(&parent, container, &[LISTABLE]).exit(Exit::LOG_DIR);
+        usable(self.0.into_iter().map(|parent| make(parent?))).map(drop)
     }
 
-    /// Runs as root. Like [`Self::container_dirs`], but a wrong mode is put right instead of ruling the disk out.
+    /// Runs as root. Like [`Self::make_container_dirs`], but a wrong mode is put right instead of ruling the disk out.
     pub fn reset_container_dirs(
         self,
         container: &Component,

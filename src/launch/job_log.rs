@@ -1,5 +1,6 @@
 //! Adds lines to a container's logs.
 
+use super::directories::container_log_dirs;
 use crate::model::error::{Context, Result};
 use crate::model::job::{Credentials, Placement};
 use crate::model::usage_record::UsageRecord;
@@ -22,32 +23,30 @@ impl JobLog<'_> {
     /// Sends the record to syslog, adds it to the first log directory, and appends each text to the log of
     /// that name. A child writes them as the user, since a frozen disk would keep this process from exiting.
     pub fn append(&self, record: Option<&UsageRecord>, texts: &[(&str, &str)]) -> Result<()> {
-        record.inspect(|record| syslog::usage(record));
+        let record = record.map(UsageRecord::to_line).inspect(|line| syslog::usage(line));
         subprocess::ask_child(PATIENCE_MILLISECONDS, || {
             identity::become_user(self.user)?;
-            let first_dir =
-                || self.dirs().next().ok_or_else(|| error!("none of its log directories is left"));
+            let first_dir = || {
+                container_log_dirs(self.placement)
+                    .next()
+                    .ok_or_else(|| error!("none of its log directories is left"))
+            };
             let append = |dir: Dir, name: &str, text: &str| {
                 let written = dir.open_log(name)?.write_all(text.as_bytes());
                 written.context(|| format!("cannot write {}/{name}", dir.path.display()))
             };
             // The NodeManager picks one of the log directories for `stderr`.
-            let jobs_dir =
-                || self.dirs().find(|dir| dir.stat_entry("stderr").is_ok()).map_or_else(first_dir, Ok);
+            let jobs_dir = || {
+                container_log_dirs(self.placement)
+                    .find(|dir| dir.stat_entry("stderr").is_ok())
+                    .map_or_else(first_dir, Ok)
+            };
             let texts = texts
                 .iter()
                 .filter(|(_, text)| !text.is_empty())
                 .map(|(name, text)| append(jobs_dir()?, name, text));
-            let record = record
-                .into_iter()
-                .map(|record| append(first_dir()?, RECORD_FILE, &(record.to_line() + "\n")));
+            let record = record.map(|line| append(first_dir()?, RECORD_FILE, &(line + "\n")));
             texts.chain(record).fold(Ok(()), Result::and)
         })
-    }
-
-    fn dirs(&self) -> impl Iterator<Item = Dir> {
-        let Placement { log_dirs, application, container, .. } = self.placement;
-        let open = move |disk| Dir::open_for_search(disk)?.path_child(application)?.path_child(container);
-        log_dirs.iter().filter_map(move |disk| open(disk).ok())
     }
 }

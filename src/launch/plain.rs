@@ -38,18 +38,20 @@ impl Backend for Plain<'_> {
         let Launch { job, user, session } = self.0;
         let child = confinement.cgroups.start_child(|parent| {
             setsid().context(|| "cannot start a session").exit(Exit::SESSION)?;
-            match &session.config.isolation {
+            let mounting = match &session.config.isolation {
                 Some(config) => isolation::enter(job, user, config, &session.caller)
-                    .context(|| "cannot isolate the container")?,
-                None => identity::become_user(user)?,
-            }
+                    .context(|| "cannot isolate the container")
+                    .map(Some)?,
+                None => identity::become_user(user).map(|()| None)?,
+            };
             // The NodeManager may signal the pid as soon as it sees it, so we must be the user's by then.
             parent.announce()?;
 
             // From a descriptor of the host's, `..` would lead to all that isolation hides.
             let reopened =
-                session.config.isolation.as_ref().map(|_| Dir::open_for_search(&job.work_dir)).transpose();
+                mounting.map(|mounting| mounting.wait().and_then(|()| Dir::open_for_search(&job.work_dir)));
             reopened
+                .transpose()
                 .and_then(|dir| dir.as_ref().unwrap_or(&workspace.work_dir).enter())
                 .exit(Exit::WORK_DIR)?;
             umask(Mode::from_bits_truncate(0o027));

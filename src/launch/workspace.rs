@@ -1,6 +1,8 @@
 //! A container's own directories, and the files that it starts with.
 
-use super::directories::{LISTABLE, LogDirs, SEARCHABLE, UnopenedDir, UserDirs, ensure_dir, usable};
+use super::directories::{
+    LISTABLE, LogDirs, SEARCHABLE, UnopenedDir, UserDirs, ensure_dir, on_all_disks, usable,
+};
 use crate::model::error::{Context, Error, Exit, Result};
 use crate::model::job::{Credentials, Job};
 use crate::os::agent_files;
@@ -22,11 +24,9 @@ struct Destination {
     replaces: bool,
 }
 
-/// It holds descriptors on every log disk, and must be dropped before the wait.
-pub struct Workspace<'a> {
+/// It holds a descriptor on a disk, and must be dropped before the wait.
+pub struct Workspace {
     pub work_dir: Dir,
-    #[cfg_attr(not(feature = "docker"), expect(dead_code))]
-    pub log_dirs: Vec<UnopenedDir<'a>>,
 }
 
 impl Sources {
@@ -55,20 +55,34 @@ impl Sources {
     }
 }
 
-impl<'a> Workspace<'a> {
+impl Workspace {
     /// `is_for_image` adds the directories that the NodeManager has Docker or runc mount.
     pub fn prepare(
-        job: &'a Job,
+        job: &Job,
         sources: Sources,
         is_for_image: bool,
         user: &Credentials,
         session: &Session,
     ) -> Result<Self> {
         let placement = &job.placement;
-        let (user_dirs, log_dirs) =
-            (UserDirs::make(placement, user, session), LogDirs::make(placement, user, session));
+        let make_log_dirs = || {
+            let log_dirs = LogDirs::make(placement, user, session);
+            session.caller.act_as(user, || log_dirs.make_container_dirs(&placement.container))
+        };
+        on_all_disks(placement, make_log_dirs, || {
+            Self::on_local_disks(job, sources, is_for_image, user, session)
+        })
+    }
+
+    fn on_local_disks(
+        job: &Job,
+        sources: Sources,
+        is_for_image: bool,
+        user: &Credentials,
+        session: &Session,
+    ) -> Result<Self> {
+        let user_dirs = UserDirs::make(&job.placement, user, session);
         session.caller.act_as(user, || {
-            let log_dirs = log_dirs.container_dirs(&placement.container)?;
             let (work_dir, container_dirs) = make_container_dirs(job, &user_dirs)?;
             make_tmp_dirs(&work_dir).exit(Exit::TMP_DIR)?;
             sources.copy_to(&work_dir)?;
@@ -81,7 +95,7 @@ impl<'a> Workspace<'a> {
                     user_dirs.0.iter().flatten().map(|dir| dir.make_dir("filecache", SEARCHABLE));
                 usable(file_caches).exit(Exit::USER_DIR)?;
             }
-            Ok(Self { work_dir, log_dirs })
+            Ok(Self { work_dir })
         })
     }
 }

@@ -119,11 +119,13 @@ pub(super) fn or_stop(result: Result<()>) {
 /// Drops all other capabilities from this process. A program that it starts as root has them all again.
 pub(crate) fn keep_capabilities(wanted: &[Capability]) -> Result<()> {
     let keep = || {
-        // Root in a container, or on an old kernel, lacks some.
-        let mut kept =
-            if wanted.is_empty() { CapsHashSet::new() } else { caps::read(None, CapSet::Permitted)? };
-        kept.retain(|capability| wanted.contains(capability));
         caps::clear(None, CapSet::Inheritable)?;
+        if wanted.is_empty() {
+            return caps::clear(None, CapSet::Permitted);
+        }
+        // Root in a container, or on an old kernel, lacks some.
+        let mut kept = caps::read(None, CapSet::Permitted)?;
+        kept.retain(|capability| wanted.contains(capability));
         caps::set(None, CapSet::Effective, &kept)?;
         caps::set(None, CapSet::Permitted, &kept)
     };

@@ -6,6 +6,7 @@ use crate::os::files::walk;
 use crate::os::sys::process;
 use nix::errno::Errno;
 use nix::poll::{PollFd, PollFlags, poll};
+use nix::sched::{sched_getaffinity, sched_getcpu, sched_setaffinity};
 use nix::sys::socket::MsgFlags;
 use nix::sys::wait::{Id, WaitPidFlag, WaitStatus, waitid};
 use nix::unistd::{self, Pid};
@@ -53,14 +54,11 @@ impl Child {
         }
     }
 
-    /// Waits for the announcement of a child that cannot fail after it.
-    pub fn ready(self) -> Result<Self> {
-        let mut said = [0; 2];
+    /// Waits for the announcement of a child that cannot fail after it. If that is false, [`Self::wait`] says why.
+    pub fn is_ready(&self) -> bool {
         // A failure's text comes in one piece with its mark.
-        match nix::sys::socket::recv(self.socket.as_raw_fd(), &mut said, MsgFlags::MSG_PEEK) {
-            Ok(1) if self.await_announcement()? => Ok(self),
-            _ => require_success(self).and(Err(error!("a child process ended early"))),
-        }
+        let said = nix::sys::socket::recv(self.socket.as_raw_fd(), &mut [0; 2], MsgFlags::MSG_PEEK);
+        said == Ok(1) && matches!(self.await_announcement(), Ok(true))
     }
 
     /// Ends the child's [`Parent::await_permission`]. A child that is gone shows in [`Self::wait`].
@@ -128,6 +126,18 @@ pub fn has_ended(child: Pid) -> Result<bool> {
 /// Runs `work` in a child, whose changes of identity or namespace stay there.
 pub fn in_child(work: impl FnOnce() -> Result<()>) -> Result<()> {
     require_success(Child::start(process::fork, |_| work())?)
+}
+
+/// Runs `theirs` in a child while this process runs `ours`. The child's failure comes first.
+pub fn beside_child<T>(theirs: impl FnOnce() -> Result<()>, ours: impl FnOnce() -> Result<T>) -> Result<T> {
+    let child = Child::start(process::fork, |_| theirs())?;
+    // The kernel often leaves a new child waiting on its parent's core. This fails if there is no other.
+    let _ = sched_getaffinity(child.pid).and_then(|mut cores| {
+        cores.unset(sched_getcpu()?)?;
+        sched_setaffinity(child.pid, &cores)
+    });
+    let result = ours();
+    require_success(child).and(result)
 }
 
 /// Like [`in_child`], for work on a disk or a driver that may hang. After `milliseconds` the child is left to

@@ -1,7 +1,6 @@
 //! The system log. libc's `syslog` waits for ever on a daemon that has stopped reading.
 
 use crate::model::text::one_line;
-use crate::model::usage_record::UsageRecord;
 use nix::errno::Errno;
 use nix::sys::socket::{self, AddressFamily, MsgFlags, SockFlag, SockType, UnixAddr, sockopt};
 use nix::sys::time::{TimeVal, TimeValLike};
@@ -17,8 +16,8 @@ pub fn warn(line: impl Display) {
     send(libc::LOG_AUTHPRIV | libc::LOG_WARNING, &one_line(line));
 }
 
-pub fn usage(record: &UsageRecord) {
-    send(libc::LOG_DAEMON | libc::LOG_INFO, &record.to_line());
+pub fn usage(record: &str) {
+    send(libc::LOG_DAEMON | libc::LOG_INFO, record);
 }
 
 fn send(priority: libc::c_int, line: &str) {

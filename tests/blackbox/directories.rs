@@ -56,18 +56,37 @@ fn owners_and_modes_do_not_depend_on_the_callers_umask() {
     }
 }
 
-#[test]
-fn every_one_of_a_dozen_disks_is_prepared() {
-    let node = Node::new();
+fn on_a_dozen_disks(number: usize) -> Job {
     let disks = |kind| (0..12).map(|number| format!("{HOME}/{kind}{number}")).collect::<Vec<_>>();
     disks("local").iter().for_each(|disk| make_local_dir(disk));
     disks("log").iter().for_each(|disk| make_dir(disk, "yarn:hadoop 755"));
+    Job { local_dirs: disks("local"), log_dirs: disks("log"), ..first_job(number) }
+}
+
+#[test]
+fn every_one_of_a_dozen_disks_is_prepared() {
+    let node = Node::new();
+    let own_cores = process_status(std::process::id(), "Cpus_allowed_list").unwrap();
     for (index, command) in COMMANDS.iter().enumerate() {
-        let job = Job { local_dirs: disks("local"), log_dirs: disks("log"), ..first_job(index) };
-        let script = format!("cd {HOME}/log11/{}/*", job.app);
-        node.call(command(&job, &script)).succeeds();
+        let job = on_a_dozen_disks(index);
+        let script = format!("cd {HOME}/log11/{}/* && grep Cpus_allowed_list /proc/self/status", job.app);
+        node.call(command(&job, &script)).succeeds().says(&format!("\t{own_cores}\n"));
         assert_layout(&job, index == 1);
     }
+}
+
+#[test]
+fn one_good_log_disk_of_a_dozen_is_needed() {
+    let node = Node::new();
+    let missing = (0..12).map(|number| format!("/run/missing{number}"));
+    let mut job = Job { log_dirs: missing.collect(), ..on_a_dozen_disks(1) };
+    assert!(node.launch(&job, "echo ran").exits(255).complains("/run/missing11").lines().is_empty());
+    job.prepare_relaunch();
+    job.log_dirs[5] = LOG_DIRS[0].into();
+    node.launch(&job, "echo ran")
+        .succeeds()
+        .says("ran")
+        .complains("skipping a disk: cannot open /run/missing11");
 }
 
 #[test]

@@ -227,3 +227,20 @@ fn failure_to_isolate_is_the_containers_and_names_its_cause() {
         outcome.complains("cannot isolate the container: cannot make a mount namespace").lines().is_empty()
     );
 }
+
+#[test]
+fn failed_mount_names_its_cause_though_the_job_is_forked_already() {
+    let (node, job) = (isolated_node(""), Job::new("alice", 1));
+    let mut mounts = 0;
+    let fail = |call: &Call| {
+        mounts += usize::from(call.number == libc::SYS_mount);
+        if call.number == libc::SYS_mount && mounts == 10 {
+            Verdict::Fail(nix::errno::Errno::ENOSPC)
+        } else {
+            Verdict::Proceed
+        }
+    };
+    let outcome = intercept(node.executor().args(job.launch_args("echo ran")), fail).exits(255);
+    assert!(outcome.complains("cannot isolate the container: cannot mount on").lines().is_empty());
+    assert_eq!(read(job.private("pid.exitcode")), "255");
+}

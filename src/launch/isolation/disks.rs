@@ -9,6 +9,7 @@ use crate::os::{report, subprocess};
 use nix::unistd::Uid;
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeSet;
+use std::ffi::OsString;
 use std::fs::File;
 use std::io::Write;
 use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
@@ -28,19 +29,24 @@ pub type Disk = (Kind, PathBuf);
 
 /// Those of the call, and the known ones that still belong to `agent`.
 pub fn to_hide(placement: &Placement, agent: Uid) -> Result<Vec<Disk>> {
-    let local = placement.local_dirs.iter().map(|path| (Kind::LocalDisk, path.to_path_buf()));
-    let logs = placement.log_dirs.iter().map(|path| (Kind::LogDisk, path.to_path_buf()));
-    let named: BTreeSet<_> = local.chain(logs).collect();
+    let local = placement.local_dirs.iter().map(|path| (Kind::LocalDisk, path.as_os_str()));
+    let logs = placement.log_dirs.iter().map(|path| (Kind::LogDisk, path.as_os_str()));
+    let named: BTreeSet<_> = local.chain(logs).map(|(kind, path)| (kind, path.to_owned())).collect();
     let text = std::fs::read(KNOWN_DISKS).if_exists().context(|| format!("cannot read {KNOWN_DISKS}"))?;
     let text = text.unwrap_or_default();
-    let known: BTreeSet<Disk> =
-        text.split(|&byte| byte == b'\n').filter_map(|line| serde_json::from_slice(line).ok()).collect();
+    let known =
+        text.split(|&byte| byte == b'\n').filter_map(|line| serde_json::from_slice::<Disk>(line).ok());
+    // As text, paths compare several times faster.
+    let known: BTreeSet<_> = known.map(|(kind, path)| (kind, path.into_os_string())).collect();
+    let as_disk = |(kind, path): &(Kind, OsString)| (*kind, PathBuf::from(path));
     for disk in named.difference(&known).take((2 * MAX_DISKS).saturating_sub(known.len())) {
         // A full /run must not stop a job.
-        remember(disk).context(|| format!("cannot write {KNOWN_DISKS}")).unwrap_or_else(report::warn);
+        remember(&as_disk(disk))
+            .context(|| format!("cannot write {KNOWN_DISKS}"))
+            .unwrap_or_else(report::warn);
     }
-    let left_out = known.difference(&named).filter(|(_, path)| is_in_use(path, agent));
-    Ok(named.iter().chain(left_out).cloned().collect())
+    let left_out = known.difference(&named).filter(|(_, path)| is_in_use(path.as_ref(), agent));
+    Ok(named.iter().chain(left_out).map(as_disk).collect())
 }
 
 fn remember(disk: &Disk) -> Result<()> {

@@ -3,7 +3,7 @@
 //! ```text
 //! the waiting process
 //! └─ leader      stays in the host's PID namespace; its pid is in the pid file
-//!    ├─ init     pid 1, in a process group of its own; adopts the job's orphans
+//!    ├─ init     pid 1, in a process group of its own; makes the mounts, and adopts the job's orphans
 //!    └─ the job  pid 2, in the leader's process group
 //! ```
 //!
@@ -15,8 +15,9 @@ mod mounts;
 
 use crate::cgroup::CgroupSet;
 use crate::config::Isolation;
-use crate::model::error::{Context, Result};
+use crate::model::error::{Context, Exit, Result};
 use crate::model::job::{Credentials, Job};
+use crate::os::files::is_same_file;
 use crate::os::identity::{self, Caller};
 use crate::os::subprocess::{self, Child, Parent};
 use crate::os::sys::process;
@@ -27,9 +28,10 @@ use nix::mount::{MsFlags, mount};
 use nix::sched::{CloneFlags, setns, unshare};
 use nix::sys::prctl;
 use nix::sys::signal::{SigSet, SigmaskHow, Signal, kill, killpg};
+use nix::sys::stat::{fstat, stat};
 use nix::unistd::{Pid, chdir, getpgid, setpgid};
 use std::fs::File;
-use std::io::Read;
+use std::io::{PipeReader, Read, Write};
 use std::os::fd::AsFd;
 use std::os::unix::net::UnixStream;
 use std::time::Duration;
@@ -41,27 +43,54 @@ const MAX_WAITS_FOR_INIT: usize = 100;
 const INIT_PAUSE: Duration = Duration::from_millis(50);
 
 /// Call in the container's first process, as root. It becomes the leader and never returns, unless it fails.
-/// The call returns in the job, as the user.
-pub(super) fn enter(job: &Job, user: &Credentials, config: &Isolation, caller: &Caller) -> Result<()> {
+/// The call returns in the job, as the user, while init is still making the mounts.
+pub(super) fn enter(job: &Job, user: &Credentials, config: &Isolation, caller: &Caller) -> Result<Mounting> {
     let disks = disks::to_hide(&job.placement, caller.uid)?;
     namespaces::keep_mounts_private()?;
     unshare(CloneFlags::CLONE_NEWPID | CloneFlags::CLONE_NEWIPC)
         .context(|| "cannot make PID and IPC namespaces")?;
-    caller.act_as(user, || {
-        identity::raise(CAP_SYS_ADMIN).and_then(|()| mounts::arrange(job, &disks, user.uid, config))
-    })?;
-    // The directory that we inherited may be one of those that are covered now.
+    // The directory that we inherited may be one of those that init covers.
     chdir("/").context(|| "cannot enter /")?;
     prctl::set_no_new_privs().context(|| "cannot set no_new_privs")?;
 
     // The NodeManager signals the whole group, and the job's answer to that is what counts.
     let callers_mask =
         SigSet::all().thread_swap_mask(SigmaskHow::SIG_BLOCK).context(|| "cannot block signals")?;
-    let init = Child::start(process::fork, |leader| run_init(leader, user))?.ready()?;
+    let arrange =
+        || identity::raise(CAP_SYS_ADMIN).and_then(|()| mounts::arrange(job, &disks, user.uid, config));
+    let init = Child::start(process::fork, |leader| {
+        caller.act_as(user, arrange).and_then(|()| run_init(leader, user))
+    })?;
     identity::become_user(user)?;
-    match process::fork().context(|| "cannot fork")? {
-        None => callers_mask.thread_set_mask().context(|| "cannot restore signals"),
-        Some(first_process) => lead(first_process, init),
+
+    let (jobs_end, mut leaders_end) = std::io::pipe().context(|| "cannot make a pipe")?;
+    let Some(first_process) = process::fork().context(|| "cannot fork").transpose() else {
+        return Ok(Mounting { leader: jobs_end, callers_mask });
+    };
+    if init.is_ready()
+        && let Ok(first_process) = first_process
+        && leaders_end.write_all(&[0]).is_ok()
+    {
+        lead(first_process, init)
+    }
+    drop(leaders_end);
+    // Init cannot end before every process of its namespace has been waited for.
+    let reaped = first_process.and_then(|pid| Ok(process::wait(pid)?));
+    init.wait().and(reaped).and(Err(error!("its init ended early")))
+}
+
+/// The job must not use the file system before it has waited for this.
+#[must_use]
+pub(super) struct Mounting {
+    leader: PipeReader,
+    callers_mask: SigSet,
+}
+
+impl Mounting {
+    /// Ends the process if the mounts fail. The leader reports why.
+    pub fn wait(mut self) -> Result<()> {
+        self.leader.read_exact(&mut [0]).unwrap_or_else(|_| process::exit(Exit::FAILURE.0));
+        self.callers_mask.thread_set_mask().context(|| "cannot restore signals")
     }
 }
 
@@ -87,10 +116,12 @@ fn lead(first_process: Pid, init: Child) -> ! {
 fn run_init(leader: &Parent, user: &Credentials) -> Result<()> {
     // Out of reach of the NodeManager's KILL, which would end the leftovers before their grace period.
     setpgid(Pid::from_raw(0), Pid::from_raw(0)).context(|| "cannot start a process group")?;
+    chdir("/").context(|| "cannot enter /")?;
     let flags = MsFlags::MS_NOSUID | MsFlags::MS_NODEV | MsFlags::MS_NOEXEC;
-    mount(Some("proc"), "/proc", Some("proc"), flags, None::<&str>).context(|| "cannot mount /proc")?;
     let queues = mount(Some("mqueue"), "/dev/mqueue", Some("mqueue"), flags, None::<&str>);
     queues.if_exists().unless(Errno::ENODEV).context(|| "cannot mount /dev/mqueue")?;
+    // The last mount, by which a shell can tell that all are made.
+    mount(Some("proc"), "/proc", Some("proc"), flags, None::<&str>).context(|| "cannot mount /proc")?;
     identity::become_user(user)?;
     prctl::set_name(INIT_NAME)?;
     process::reap_children_automatically()?;
@@ -140,6 +171,11 @@ impl Namespaces {
             |name| File::open(format!("/proc/{leader}/ns/{name}")).context(|| "the container has ended");
         let files = [open("pid_for_children")?, open("mnt")?, open("ipc")?];
         ensure!(processes::start_time(leader) == Some(started), "the container has ended");
+        let of_init = stat(&*format!("/proc/{leader}/root/proc/1/ns/pid"));
+        ensure!(
+            of_init.is_ok_and(|of_init| fstat(&files[0]).is_ok_and(|own| is_same_file(&of_init, &own))),
+            "the container is starting or has ended"
+        );
         Ok(Self(files))
     }
 

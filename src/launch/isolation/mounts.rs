@@ -139,17 +139,16 @@ fn visible_on_local_disk(
     if let Ok((linked, true)) = &user_cache {
         plan.push((linked.path.clone(), Source::Cover(Kind::LogDisk)));
     }
-    let user_dir = user_cache.and_then(|(cache, _)| cache.path_child(owner));
-    let in_user_dir =
-        |open: &dyn Fn(&Dir) -> Result<Dir>| user_dir.as_ref().map_err(Clone::clone).and_then(open);
-    let top = Path::new("usercache").join(owner);
+    let own = |steps: PathBuf| {
+        let opened =
+            user_cache.as_ref().map_err(Clone::clone).and_then(|(cache, _)| cache.path_below(&steps));
+        (Path::new("usercache").join(steps), opened)
+    };
+    let user_dir = Path::new(&**owner);
     Ok(vec![
         ("filecache".into(), open_maybe_linked("filecache").map(|(dir, _)| dir)),
-        (top.join("filecache"), in_user_dir(&|dir| dir.path_child("filecache"))),
-        (
-            top.join("appcache").join(application),
-            in_user_dir(&|dir| dir.path_child("appcache")?.path_child(application)),
-        ),
+        own(user_dir.join("filecache")),
+        own(user_dir.join("appcache").join(application)),
     ])
 }
 

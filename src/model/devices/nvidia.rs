@@ -125,9 +125,8 @@ fn caps(major: u32, minors: &[u32]) -> impl Iterator<Item = Target> {
 /// Each card has the nodes of its slices too. The second result is the node that no job may have.
 pub(super) fn cards(machine: &dyn Machine, _: u32) -> Result<(Vec<Card>, Option<Target>)> {
     let (mut cards, existing) = (bare_cards(machine)?, instances(machine)?);
-    let Some(major) = machine.char_major(NVIDIA_CAPS)?.filter(|_| !existing.is_empty()) else {
-        return Ok((cards, None));
-    };
+    let caps_major = if existing.is_empty() { None } else { machine.char_major(NVIDIA_CAPS)? };
+    let Some(major) = caps_major else { return Ok((cards, None)) };
     let table = MigTable::read(machine, &existing)?;
     for card in &mut cards {
         let gpu = card.number();

@@ -3,7 +3,7 @@
 use crate::model::error::{Context, Result};
 use nix::dir::Type;
 use nix::errno::Errno;
-use nix::fcntl::{AtFlags, OFlag, openat};
+use nix::fcntl::{AtFlags, OFlag, OpenHow, ResolveFlag, openat, openat2};
 use nix::sys::stat::{FileStat, Mode, fchmod, fstat, mkdirat};
 use nix::unistd::{self, AccessFlags, Gid, Uid, UnlinkatFlags};
 use std::ffi::{OsStr, OsString};
@@ -100,6 +100,20 @@ impl Dir {
     pub fn path_child(&self, name: impl AsRef<Path>) -> Result<Self> {
         let name = name.as_ref();
         self.opened_child(name, openat(self, name, AS_DIRECTORY | OFlag::O_PATH, Mode::empty()))
+    }
+
+    /// [`Self::path_child`] of several steps, none of which may be a link.
+    pub fn path_below(&self, steps: impl AsRef<Path>) -> Result<Self> {
+        let steps = steps.as_ref();
+        let how =
+            OpenHow::new().flags(AS_DIRECTORY | OFlag::O_PATH).resolve(ResolveFlag::RESOLVE_NO_SYMLINKS);
+        match openat2(self, steps, how) {
+            // Before Linux 5.6, and for a link the same error as there.
+            Err(Errno::ENOSYS | Errno::ELOOP) => {
+                steps.iter().try_fold(self.path_child(".")?, |dir, step| dir.path_child(step))
+            }
+            opened => self.opened_child(steps, opened),
+        }
     }
 
     /// False if the name is taken.
