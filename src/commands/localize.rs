@@ -1,6 +1,6 @@
 //! Command 0: prepares an application's directories, and becomes its localizer.
 
-use crate::launch::directories::{LogDirs, UnopenedDir, UserDirs, usable};
+use crate::launch::directories::{LogDirs, UnopenedDir, UserDirs, on_all_disks, usable};
 use crate::model::error::{Context, Exit, Result};
 use crate::model::names::AbsolutePath;
 use crate::model::request::Localize;
@@ -17,24 +17,10 @@ use std::path::Path;
 pub fn run(request: &Localize, user: &RunAsUser, session: &Session) -> Result<()> {
     let (placement, caller) = (&request.placement, &session.caller);
     let tokens = caller.act(|| agent_files::open_source(&request.tokens))?;
-    let user_dirs = UserDirs::make(placement, user, session);
-    LogDirs::make(placement, user, session).reset_container_dirs(&placement.container, user, caller)?;
-    become_user(user)?;
-
-    // The localizer reads its tokens from its working directory, which is on the first disk that takes them.
-    let mut has_tokens = false;
-    let mut prepare = |dir: UnopenedDir| -> Result<()> {
-        if !has_tokens {
-            let dir = dir.open()?;
-            (&tokens).rewind()?;
-            dir.create(request.tokens.file_name().unwrap_or_default(), 0o600, &tokens)?;
-            dir.enter()?;
-            has_tokens = true;
-        }
-        Ok(())
-    };
-    let disks = user_dirs.application_dirs(placement, Exit::FAILURE).zip(&placement.local_dirs);
-    let good_disks = usable(disks.map(|(dir, disk)| prepare(dir?).map(|()| disk)))?;
+    let make_log_dirs =
+        || LogDirs::make(placement, user, session).reset_container_dirs(&placement.container, user, caller);
+    let good_disks =
+        on_all_disks(placement, make_log_dirs, || prepare_local_disks(request, &tokens, user, session))?;
     let command = without_bad_disks(&request.command, &placement.local_dirs, &good_disks);
 
     let null = File::open("/dev/null").context(|| "cannot open /dev/null")?;
@@ -43,6 +29,33 @@ pub fn run(request: &Localize, user: &RunAsUser, session: &Session) -> Result<()
     session.inherited.restore_limits()?;
     let Err(cause) = process::exec(&command, &session.inherited.environment);
     Err(cause).context(|| format!("cannot execute {:?}", command[0]))
+}
+
+/// Becomes the user for good. Returns the disks that are usable.
+fn prepare_local_disks<'a>(
+    request: &'a Localize,
+    mut tokens: &File,
+    user: &RunAsUser,
+    session: &Session,
+) -> Result<Vec<&'a AbsolutePath>> {
+    let placement = &request.placement;
+    let user_dirs = UserDirs::make(placement, user, session);
+    become_user(user)?;
+
+    // The localizer reads its tokens from its working directory, which is on the first disk that takes them.
+    let mut has_tokens = false;
+    let mut prepare = |dir: UnopenedDir| -> Result<()> {
+        if !has_tokens {
+            let dir = dir.open()?;
+            tokens.rewind()?;
+            dir.create(request.tokens.file_name().unwrap_or_default(), 0o600, tokens)?;
+            dir.enter()?;
+            has_tokens = true;
+        }
+        Ok(())
+    };
+    let disks = user_dirs.application_dirs(placement, Exit::FAILURE).zip(&placement.local_dirs);
+    usable(disks.map(|(dir, disk)| prepare(dir?).map(|()| disk)))
 }
 
 /// Hadoop's localizer gets the local directories as its last arguments, and gives up if it cannot write to one.

@@ -1,38 +1,20 @@
-//! The least that any executor could take: the unavoidable programs and system calls, with no parsing.
+//! The least that an executor could take: the unavoidable programs and system calls, with no parsing.
 //! Each is timed in turns with the C program's whole call, so that its ratio is the best to be had.
 
 use super::*;
 use crate::node::ORIGINAL;
 use std::process::Command;
 
-/// `work` stands in our place in the case called `name`.
-fn floor(name: &str, work: impl Fn(&Node) -> f64 + 'static) -> Case {
-    let mut all = [config::cases, devices::cases, launches::cases, deletions::cases]
-        .into_iter()
-        .flat_map(|cases| cases());
-    let case = all.find(|case| case.name == name).unwrap();
-    let sample = move |node: &Node, program: &str| match program {
-        ORIGINAL => (case.sample)(node, program),
-        _ => work(node),
-    };
-    Case { name: format!("Floor: {name}"), sample: Box::new(sample), ..case }
-}
-
-fn timed(work: impl FnOnce()) -> f64 {
-    let start = Instant::now();
-    work();
-    start.elapsed().as_secs_f64() * 1e3
-}
-
 /// The two builds of `floor.c`.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 enum Build {
     Bare,
     Guarded,
 }
 
 impl Build {
-    fn time(self, arguments: &[String]) -> f64 {
+    /// `steps` has spaces between its words.
+    fn command(self, steps: &str) -> Command {
         let program = format!("{DISKS}/bin/{self:?}");
         if !fs::exists(&program).unwrap() {
             let (source, built) =
@@ -42,59 +24,119 @@ impl Build {
             assert!(Command::new("cc").args(options).status().unwrap().success());
             write(&program, fs::read(built).unwrap(), 0, 0o6050);
         }
-        let mut call = command(&program, &format!("{CONFIG} hadoop"));
-        call.args(arguments);
-        time_as(NM_UID, call)
+        command(&program, format!("{CONFIG} hadoop {steps}").trim_end())
+    }
+
+    fn time(self, steps: &str) -> f64 {
+        time_as(NM_UID, self.command(steps))
+    }
+
+    fn deny(self, node: &Node, rules: u32) -> f64 {
+        let cgroup = node.sandbox.make_cgroup("devices", &node.ids().container).unwrap();
+        let mut call = self.command(&format!("deny {}", cgroup.display()));
+        call.args((1..=rules).map(|minor| format!("c 195:{minor} rwm")));
+        let elapsed = time_as(NM_UID, call);
+        fs::remove_dir(cgroup).unwrap();
+        elapsed
+    }
+
+    fn launch(self, node: &Node, ids: &Ids, disks: usize) -> Command {
+        let Ids { application, container } = ids;
+        let mut steps = application_dirs(node, ids, disks);
+        steps.extend((0..disks).map(|disk| format!("mkdir {DISKS}/local{disk}/{application}/{container} ")));
+        let work_dir = format!("{DISKS}/local0/{application}/{container}");
+        steps.extend((0..3).map(|number| format!("mkdir {work_dir}/tmp{number} ")));
+        steps += &format!(
+            "write {work_dir}/script write {work_dir}/tokens publish {DISKS}/private/{container}.pid \
+             fork always run /bin/true exit - publish {DISKS}/private/{container}.exitcode"
+        );
+        if self == Self::Guarded {
+            let (lock, record) =
+                (format!("/run/{container}"), format!("{DISKS}/logs0/{application}/{container}/usage"));
+            steps += &format!(" write {lock} fork guarded write {record} exit - remove {lock}");
+        }
+        self.command(&steps)
+    }
+
+    /// A launch, two signals and five deletes.
+    fn eight_calls(self, node: &Node) -> f64 {
+        let ids = node.ids();
+        let Ids { application, container } = &ids;
+        let mut total = time_as(NM_UID, self.launch(node, &ids, 2));
+        total += (0..2).map(|_| self.time("user alice signal -")).sum::<f64>();
+        let work_dir = format!("{DISKS}/local0/{application}/{container}");
+        total += self.time(&format!("user alice fork guarded empty {work_dir} remove {work_dir} exit -"));
+        for empty in
+            [format!("1/{application}/{container}"), format!("0/{application}"), format!("1/{application}")]
+        {
+            total += self.time(&format!("user alice remove {DISKS}/local{empty}"));
+        }
+        let [first, second] = [0, 1].map(|disk| format!("{DISKS}/logs{disk}/{application}"));
+        total
+            + self.time(&format!(
+                "user alice fork guarded empty {first} empty {second} exit - remove {first} remove {second}"
+            ))
+    }
+
+    fn delete(self, build: impl FnOnce(&str)) -> f64 {
+        build(&format!("{DISKS}/tree"));
+        self.time(&format!("user alice fork guarded empty {DISKS}/tree remove {DISKS}/tree exit -"))
     }
 }
 
-/// What any executor must do before its work.
-fn start() -> f64 {
-    Build::Bare.time(&[])
-}
-
-fn deny(node: &Node, rules: u32, build: Build) -> f64 {
-    let cgroup = node.sandbox.make_cgroup("devices", &node.ids().container).unwrap();
-    let mut arguments = vec![cgroup.display().to_string()];
-    arguments.extend((1..=rules).map(|minor| format!("c 195:{minor} rwm")));
-    let elapsed = build.time(&arguments);
-    fs::remove_dir(cgroup).unwrap();
-    elapsed
-}
-
-/// Makes the directories of 12 disks, and in the first `files` and `more_dirs`. Then runs the job.
-fn prepare(node: &Node, local_levels: usize, files: usize, more_dirs: usize) -> f64 {
-    let (Ids { application, container }, [local, logs]) = (node.ids(), node.disks(12));
-    let steps = [format!("/{application}"), format!("/{application}/{container}")];
-    let below = |disk: &str, levels: usize| {
-        steps[..levels].iter().map(|step| disk.to_owned() + step).collect::<Vec<_>>()
+/// The steps that a localization and a launch have in common.
+fn application_dirs(node: &Node, Ids { application, container }: &Ids, disks: usize) -> String {
+    node.disks(disks);
+    let on_disk = |disk| {
+        let logs = format!("{DISKS}/logs{disk}/{application}");
+        format!("mkdir {DISKS}/local{disk}/{application} mkdir {logs} chown {logs} mkdir {logs}/{container} ")
     };
-    let local = local.split('%').flat_map(|disk| below(disk, local_levels));
-    let dirs: Vec<_> = local.chain(logs.split('%').flat_map(|disk| below(disk, 2))).collect();
-    let making = || {
-        dirs.iter().for_each(|dir| fs::create_dir(dir).unwrap());
-        (0..files).for_each(|number| fs::write(format!("{}/file-{number}", dirs[0]), "t").unwrap());
-        (0..more_dirs).for_each(|number| fs::create_dir(format!("{}/{number}", dirs[0])).unwrap());
-    };
-    start() + timed(making) + time("/bin/true", "")
+    "user alice groups alice ".to_owned() + &(0..disks).map(on_disk).collect::<String>()
 }
 
-fn remove(build: impl FnOnce(&str)) -> f64 {
-    build(&format!("{DISKS}/tree"));
-    start() + timed(|| fs::remove_dir_all(format!("{DISKS}/tree")).unwrap())
+/// `work` stands in our place in the case called `name`, once for each build.
+fn floors(name: &'static str, work: fn(&Node, Build) -> f64) -> [Case; 2] {
+    [(Build::Bare, ""), (Build::Guarded, ", guarded")].map(|(build, suffix)| {
+        let groups = [config::cases, devices::cases, lifecycles::cases, launches::cases, deletions::cases];
+        let case = groups.into_iter().flat_map(|cases| cases()).find(|case| case.name == name).unwrap();
+        let sample = move |node: &Node, program: &str| match program {
+            ORIGINAL => (case.sample)(node, program),
+            _ => work(node, build),
+        };
+        Case { name: format!("Floor: {name}{suffix}"), sample: Box::new(sample), ..case }
+    })
 }
 
 pub fn cases() -> Vec<Case> {
-    let guarded = |case: Case| Case { name: case.name + ", guarded", ..case };
-    vec![
-        floor("--checksetup", |_| start()),
-        guarded(floor("--checksetup", |_| Build::Guarded.time(&[]))),
-        floor("7 device rules, v1", |node| deny(node, 7, Build::Bare)),
-        guarded(floor("7 device rules, v1", |node| deny(node, 7, Build::Guarded))),
-        floor("500 device rules, v1", |node| deny(node, 500, Build::Bare)),
-        floor("Localize, 12 disks", |node| prepare(node, 1, 1, 0)),
-        floor("Launch, 12 disks", |node| prepare(node, 2, 4, 3)),
-        floor("Delete 20 files", |_| remove(|tree| deletions::fill(tree, 20))),
-        floor("Delete a tree 900 deep", |_| remove(deletions::deep)),
+    let localize = |node: &Node, build: Build| {
+        let ids = node.ids();
+        let tokens = format!("{DISKS}/local0/{}/tokens", ids.application);
+        build.time(&(application_dirs(node, &ids, 12) + &format!("write {tokens} run /bin/true")))
+    };
+    // These leave the cgroups out, which only lowers them.
+    let whole_life = |node: &Node, build: Build| {
+        sleep(launches::REST);
+        build.eight_calls(node)
+    };
+    let whole_life_v1 = |node: &Node, build: Build| {
+        sleep(launches::REST);
+        build.deny(node, 3) + build.eight_calls(node)
+    };
+    [
+        floors("A container's 8 calls, slow name service", |node, build| build.eight_calls(node)),
+        floors("A container's 8 calls, local users", |node, build| build.eight_calls(node)),
+        floors("A container's life with its cgroups, v1", whole_life_v1),
+        floors("A container's life with its cgroups, v2", whole_life),
+        floors("--checksetup", |_, build| build.time("")),
+        floors("7 device rules, v1", |node, build| build.deny(node, 7)),
+        floors("Localize, 12 disks", localize),
+        floors("Launch, 1 disk", |node, build| time_as(NM_UID, build.launch(node, &node.ids(), 1))),
+        floors("Launch, 12 disks", |node, build| time_as(NM_UID, build.launch(node, &node.ids(), 12))),
+        floors("64 launches at once", |node, build| launches::at_once(|| build.launch(node, &node.ids(), 2))),
+        floors("Delete 20 files", |_, build| build.delete(|tree| deletions::fill(tree, 20))),
+        floors("Delete a tree 900 deep", |_, build| build.delete(deletions::deep)),
     ]
+    .into_iter()
+    .flatten()
+    .collect()
 }

@@ -1,8 +1,11 @@
 //! Localizing and launching.
 
 use super::*;
+use std::process::Command;
 
 pub const SCRIPT: &str = "#!/bin/true\n";
+/// Just after one process has joined a cgroup, the kernel spares the next its wait.
+pub const REST: Duration = Duration::from_millis(100);
 
 /// The arguments of a launch, up to the one after the log directories.
 pub fn job(node: &Node, ids: &Ids, number: u8, disks: usize, script: &str) -> String {
@@ -12,6 +15,18 @@ pub fn job(node: &Node, ids: &Ids, number: u8, disks: usize, script: &str) -> St
         "alice alice {number} {application} {container} {DISKS}/local0/usercache/alice/appcache/{application}/{container} \
          {script} {tokens} --http {DISKS}/private/{container}.pid {local} {logs}"
     )
+}
+
+/// The time until 64 launches have ended.
+pub fn at_once(launch: impl FnMut() -> Command) -> f64 {
+    let launches: Vec<_> = std::iter::repeat_with(launch).take(64).collect();
+    as_user(NM_UID, || {
+        let start = Instant::now();
+        let spawn = |mut launch: Command| launch.stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap();
+        let launches: Vec<_> = launches.into_iter().map(spawn).collect();
+        launches.into_iter().for_each(|mut launch| assert!(launch.wait().unwrap().success()));
+        start.elapsed().as_secs_f64() * 1e3
+    })
 }
 
 pub fn cases() -> Vec<Case> {
@@ -34,20 +49,11 @@ pub fn cases() -> Vec<Case> {
         let ids = node.ids();
         let cgroup = node.sandbox.make_cgroup("devices", &ids.container).unwrap();
         let line = format!("{} cgroups={}/cgroup.procs", job(node, &ids, 1, 1, SCRIPT), cgroup.display());
-        sleep(Duration::from_millis(100));
+        sleep(REST);
         time(program, &line)
     };
-    let at_once = |node: &Node, program: &str| {
-        let lines: Vec<_> = (0..64).map(|_| job(node, &node.ids(), 1, 2, SCRIPT) + " cgroups=none").collect();
-        as_user(NM_UID, || {
-            let start = Instant::now();
-            let spawn = |line: &String| {
-                command(program, line).stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap()
-            };
-            let launches: Vec<_> = lines.iter().map(spawn).collect();
-            launches.into_iter().for_each(|mut launch| assert!(launch.wait().unwrap().success()));
-            start.elapsed().as_secs_f64() * 1e3
-        })
+    let many = |node: &Node, program: &str| {
+        at_once(|| command(program, &(job(node, &node.ids(), 1, 2, SCRIPT) + " cgroups=none")))
     };
     let memory = |node: &Node, program: &str| {
         let line = job(node, &node.ids(), 1, 12, "#!/bin/sh\nexec /bin/sleep 1\n") + " cgroups=none";
@@ -70,7 +76,7 @@ pub fn cases() -> Vec<Case> {
         case("Launch, 120 disks", 21, launch(120)),
         case("Launch into a cgroup, 100 ms apart, v1", 61, into_cgroup).on(V1),
         case("Launch into a cgroup, 100 ms apart, v2", 61, into_cgroup).on(V2),
-        case("64 launches at once", 21, at_once),
+        case("64 launches at once", 21, many),
         Case { unit: "KiB", ..case("Private memory of the waiting parent", 3, memory) },
     ]
 }

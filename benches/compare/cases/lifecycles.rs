@@ -1,6 +1,6 @@
 //! All the calls that a NodeManager with two disks makes for one container.
 
-use super::launches::{SCRIPT, job};
+use super::launches::{REST, SCRIPT, job};
 use super::*;
 use crate::sandbox::HOME;
 use std::process::Command;
@@ -53,8 +53,7 @@ pub fn cases() -> Vec<Case> {
             cgroups.dedup();
             let files: Vec<_> =
                 cgroups.iter().map(|path| format!("{}/cgroup.procs", path.display())).collect();
-            // A busy node is still in the state that the last join left, which spares the next its wait.
-            sleep(Duration::from_millis(100));
+            sleep(REST);
             // The C program has no device module on v2.
             let gpus = format!("--module-gpu --excluded_gpus 1,2,3 --container_id {}", ids.container);
             let total = if version == V1 { time(program, &gpus) } else { 0.0 }
