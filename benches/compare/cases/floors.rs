@@ -2,8 +2,11 @@
 //! Each is timed in turns with the C program's whole call, so that its ratio is the best to be had.
 
 use super::*;
-use crate::node::ORIGINAL;
+use crate::node::{ORIGINAL, OURS};
 use std::process::Command;
+
+/// Above any pid.
+const NO_GROUP: u32 = 1 << 22;
 
 /// The two builds of `floor.c`.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -94,17 +97,32 @@ fn application_dirs(node: &Node, Ids { application, container }: &Ids, disks: us
     "user alice groups alice ".to_owned() + &(0..disks).map(on_disk).collect::<String>()
 }
 
-/// `work` stands in our place in the case called `name`, once for each build.
-fn floors(name: &'static str, work: fn(&Node, Build) -> f64) -> [Case; 2] {
-    [(Build::Bare, ""), (Build::Guarded, ", guarded")].map(|(build, suffix)| {
-        let groups = [config::cases, devices::cases, lifecycles::cases, launches::cases, deletions::cases];
-        let case = groups.into_iter().flat_map(|cases| cases()).find(|case| case.name == name).unwrap();
-        let sample = move |node: &Node, program: &str| match program {
-            ORIGINAL => (case.sample)(node, program),
-            _ => work(node, build),
-        };
-        Case { name: format!("Floor: {name}{suffix}"), sample: Box::new(sample), ..case }
-    })
+/// What every call of ours takes beyond the guarded floor's: loading, the config, and the checks of paths and
+/// users. A signal to a group that has ended has no other work.
+fn our_start() -> f64 {
+    let signal = command(OURS, &format!("alice alice 2 {NO_GROUP} 15"));
+    time_ending(9, NM_UID, signal) - Build::Guarded.time("user alice signal -")
+}
+
+/// `work` stands in our place in the case called `name`.
+fn floor(name: &str, suffix: &str, work: impl Fn(&Node) -> f64 + 'static) -> Case {
+    let groups = [devices::cases, lifecycles::cases, launches::cases, deletions::cases, others::cases];
+    let case = groups.into_iter().flat_map(|cases| cases()).find(|case| case.name == name).unwrap();
+    let sample = move |node: &Node, program: &str| match program {
+        ORIGINAL => (case.sample)(node, program),
+        _ => work(node),
+    };
+    Case { name: format!("Floor: {name}, {suffix}"), sample: Box::new(sample), ..case }
+}
+
+/// The bare and the guarded floor of work that takes `calls` calls in a row, and the guarded one with our start-up.
+fn floors(name: &str, calls: usize, work: fn(&Node, Build) -> f64) -> [Case; 3] {
+    let loaded = move |node: &Node| work(node, Build::Guarded) + (0..calls).map(|_| our_start()).sum::<f64>();
+    [
+        floor(name, "bare", move |node| work(node, Build::Bare)),
+        floor(name, "guarded", move |node| work(node, Build::Guarded)),
+        floor(name, "loaded", loaded),
+    ]
 }
 
 pub fn cases() -> Vec<Case> {
@@ -122,19 +140,21 @@ pub fn cases() -> Vec<Case> {
         sleep(launches::REST);
         build.deny(node, 3) + build.eight_calls(node)
     };
+    let many = |node: &Node, build: Build| launches::at_once(|| build.launch(node, &node.ids(), 2));
+    let cores = std::thread::available_parallelism().unwrap().get();
     [
-        floors("A container's 8 calls, slow name service", |node, build| build.eight_calls(node)),
-        floors("A container's 8 calls, local users", |node, build| build.eight_calls(node)),
-        floors("A container's life with its cgroups, v1", whole_life_v1),
-        floors("A container's life with its cgroups, v2", whole_life),
-        floors("--checksetup", |_, build| build.time("")),
-        floors("7 device rules, v1", |node, build| build.deny(node, 7)),
-        floors("Localize, 12 disks", localize),
-        floors("Launch, 1 disk", |node, build| time_as(NM_UID, build.launch(node, &node.ids(), 1))),
-        floors("Launch, 12 disks", |node, build| time_as(NM_UID, build.launch(node, &node.ids(), 12))),
-        floors("64 launches at once", |node, build| launches::at_once(|| build.launch(node, &node.ids(), 2))),
-        floors("Delete 20 files", |_, build| build.delete(|tree| deletions::fill(tree, 20))),
-        floors("Delete a tree 900 deep", |_, build| build.delete(deletions::deep)),
+        floors("A container's 8 calls, slow name service", 8, |node, build| build.eight_calls(node)),
+        floors("A container's 8 calls, local users", 8, |node, build| build.eight_calls(node)),
+        floors("A container's life with its cgroups, v1", 9, whole_life_v1),
+        floors("A container's life with its cgroups, v2", 8, whole_life),
+        floors("Signal", 1, |_, build| build.time("user alice signal -")),
+        floors("7 device rules, v1", 1, |node, build| build.deny(node, 7)),
+        floors("Localize, 12 disks", 1, localize),
+        floors("Launch, 1 disk", 1, |node, build| time_as(NM_UID, build.launch(node, &node.ids(), 1))),
+        floors("Launch, 12 disks", 1, |node, build| time_as(NM_UID, build.launch(node, &node.ids(), 12))),
+        floors("64 launches at once", 64 / cores.min(64), many),
+        floors("Delete 20 files", 1, |_, build| build.delete(|tree| deletions::fill(tree, 20))),
+        floors("Delete a tree 900 deep", 1, |_, build| build.delete(deletions::deep)),
     ]
     .into_iter()
     .flatten()

@@ -23,19 +23,19 @@ pub struct MigTable {
 impl MigTable {
     /// Keeps the slices in `wanted`, which is sorted, or all if that is empty.
     pub fn parse(mut text: impl BufRead, wanted: &[(u32, u32)]) -> Result<Self> {
-        let (mut table, mut buffer) = (Self::default(), String::new());
+        let (mut table, mut buffer) = (Self::default(), Vec::new());
         loop {
             buffer.clear();
-            if text.read_line(&mut buffer)? == 0 {
+            if text.read_until(b'\n', &mut buffer)? == 0 {
                 return Ok(table);
             }
-            let line = buffer.trim_suffix('\n');
+            let line = buffer.trim_suffix(b"\n");
             if line.is_empty() {
                 continue;
             }
-            let is_kept = table
-                .add(line, wanted)
-                .ok_or_else(|| error!("the line {line:?} is not a capability and its minor"))?;
+            let is_kept = table.add(line, wanted).ok_or_else(|| {
+                error!("the line {:?} is not a capability and its minor", String::from_utf8_lossy(line))
+            })?;
             // The table covers 32 cards, and this is on the way to a job's start.
             if !is_kept
                 && table.config.is_some()
@@ -48,20 +48,18 @@ impl MigTable {
     }
 
     /// False for a slice that is not wanted.
-    fn add(&mut self, line: &str, wanted: &[(u32, u32)]) -> Option<bool> {
-        let Some(rest) = line.strip_prefix("gpu") else {
-            let (name, minor) = line.split_once(' ')?;
+    fn add(&mut self, mut line: &[u8], wanted: &[(u32, u32)]) -> Option<bool> {
+        if !line.starts_with(b"gpu") {
+            let (name, minor) = str::from_utf8(line).ok()?.split_once(' ')?;
             let minor = parse_minor(minor).ok()?;
             if name == "config" {
                 self.config = Some(minor);
             }
             return Some(true);
-        };
-        let (gpu, rest) = leading_number(rest)?;
-        let (instance, rest) = leading_number(rest.strip_prefix("/gi")?)?;
-        let compute = rest.strip_prefix("/ci").map(leading_number);
-        let rest = compute.map_or(Some(rest), |found| Some(found?.1))?;
-        let (minor, "") = leading_number(rest.strip_prefix("/access ")?)? else { return None };
+        }
+        let (gpu, instance) = (take_number(b"gpu", &mut line)?, take_number(b"/gi", &mut line)?);
+        let compute = take_number(b"/ci", &mut line);
+        let minor = take_number(b"/access ", &mut line).filter(|_| line.is_empty())?;
         let is_wanted = wanted.is_empty() || wanted.binary_search(&(gpu, instance)).is_ok();
         if is_wanted {
             let minors = self.slices.entry((gpu, instance)).or_default();
@@ -76,10 +74,15 @@ impl MigTable {
     }
 }
 
-/// At most six digits, which any minor fits.
-fn leading_number(text: &str) -> Option<(u32, &str)> {
-    let (digits, rest) = text.split_at(text.bytes().take(6).take_while(u8::is_ascii_digit).count());
-    Some((digits.parse().ok()?, rest))
+/// Takes `label` and the number after it off the front. Six digits at most, which any minor fits.
+fn take_number<const N: usize>(label: &[u8; N], text: &mut &[u8]) -> Option<u32> {
+    let (mut number, mut rest) = (None, text.strip_prefix(label)?);
+    while let [digit @ b'0'..=b'9', after @ ..] = rest
+        && number < Some(100_000)
+    {
+        (number, rest) = (Some(number.unwrap_or(0) * 10 + u32::from(digit - b'0')), after);
+    }
+    number.inspect(|_| *text = rest)
 }
 
 /// A line of a card's `information` file.
