@@ -80,13 +80,6 @@ pub fn on_all_disks<T>(
     subprocess::beside_child(logs, local)
 }
 
-/// Runs as the user. The container's directory on each log disk that has one.
-pub fn container_log_dirs(placement: &Placement) -> impl DoubleEndedIterator<Item = Dir> {
-    let Placement { log_dirs, application, container, .. } = placement;
-    let open = move |disk| Dir::open_for_search(disk)?.path_child(application)?.path_child(container);
-    log_dirs.iter().filter_map(move |disk| open(disk).ok())
-}
-
 /// It may be the administrator's link to a larger disk. That gives the agent nothing new, since
 /// it names the disks itself, and root acts only in a directory that the agent owns.
 pub fn open_user_cache(disk: &Dir, caller: &Caller) -> Result<Dir> {
@@ -101,7 +94,7 @@ pub fn open_user_cache(disk: &Dir, caller: &Caller) -> Result<Dir> {
     }
 }
 
-fn owned_by_caller(dir: Dir, caller: &Caller) -> Result<Dir> {
+pub(super) fn owned_by_caller(dir: Dir, caller: &Caller) -> Result<Dir> {
     let (path, owner) = (dir.path.display(), dir.stat()?.st_uid);
     ensure!(
         owner == caller.uid.as_raw(),
@@ -180,13 +173,13 @@ impl LogDirs {
         Self(placement.log_dirs.iter().map(application_dir).collect())
     }
 
-    /// Runs as the user.
-    pub fn make_container_dirs(self, container: &Component) -> Result<()> {
-        let make = |parent| ensure_dir(&parent, container, &[LISTABLE]).exit(Exit::LOG_DIR);
-        usable(self.0.into_iter().map(|parent| make(parent?))).map(drop)
+    /// Runs as the user. Returns the container's directory on each usable disk.
+    pub fn container_dirs(self, container: &Component) -> Result<Vec<UnopenedDir<'_>>> {
+        let make = |parent| UnopenedDir::ensure(parent, container, &[LISTABLE]).exit(Exit::LOG_DIR);
+        usable(self.0.into_iter().map(|parent| make(parent?)))
     }
 
-    /// Runs as root. Like [`Self::make_container_dirs`], but a wrong mode is put right instead of ruling the disk out.
+    /// Runs as root. Like [`Self::container_dirs`], but a wrong mode is put right instead of ruling the disk out.
     pub fn reset_container_dirs(
         self,
         container: &Component,

@@ -1,11 +1,12 @@
 //! Adds lines to a container's logs.
 
-use super::directories::container_log_dirs;
+use super::directories::owned_by_caller;
 use crate::model::error::{Context, Result};
 use crate::model::job::{Credentials, Placement};
 use crate::model::usage_record::UsageRecord;
 use crate::os::files::Dir;
-use crate::os::{identity, subprocess, syslog};
+use crate::os::identity::{self, Caller};
+use crate::os::{subprocess, syslog};
 use std::io::Write;
 
 const RECORD_FILE: &str = "container-usage.json";
@@ -17,6 +18,7 @@ const PATIENCE_MILLISECONDS: u16 = 5000;
 pub(super) struct JobLog<'a> {
     pub placement: &'a Placement,
     pub user: &'a Credentials,
+    pub caller: &'a Caller,
 }
 
 impl JobLog<'_> {
@@ -24,23 +26,20 @@ impl JobLog<'_> {
     /// that name. A child writes them as the user, since a frozen disk would keep this process from exiting.
     pub fn append(&self, record: Option<&UsageRecord>, texts: &[(&str, &str)]) -> Result<()> {
         let record = record.map(UsageRecord::to_line).inspect(|line| syslog::usage(line));
+        let Placement { log_dirs, application, container, .. } = self.placement;
         subprocess::ask_child(PATIENCE_MILLISECONDS, || {
+            // The user of an image need not be able to reach the disks by their paths.
+            let open = |disk| Dir::open_for_search(disk).and_then(|disk| owned_by_caller(disk, self.caller));
+            let disks = Vec::from_iter(log_dirs.iter().flat_map(|disk| open(disk)));
             identity::become_user(self.user)?;
-            let first_dir = || {
-                container_log_dirs(self.placement)
-                    .next()
-                    .ok_or_else(|| error!("none of its log directories is left"))
-            };
+            let dirs = || disks.iter().flat_map(|disk| disk.path_child(application)?.path_child(container));
+            let first_dir = || dirs().next().ok_or_else(|| error!("none of its log directories is left"));
             let append = |dir: Dir, name: &str, text: &str| {
                 let written = dir.open_log(name)?.write_all(text.as_bytes());
                 written.context(|| format!("cannot write {}/{name}", dir.path.display()))
             };
             // The NodeManager picks one of the log directories for `stderr`.
-            let jobs_dir = || {
-                container_log_dirs(self.placement)
-                    .find(|dir| dir.stat_entry("stderr").is_ok())
-                    .map_or_else(first_dir, Ok)
-            };
+            let jobs_dir = || dirs().find(|dir| dir.stat_entry("stderr").is_ok()).map_or_else(first_dir, Ok);
             let texts = texts
                 .iter()
                 .filter(|(_, text)| !text.is_empty())

@@ -97,7 +97,7 @@ impl Launch<'_> {
         lock.iter().try_for_each(ContainerLock::allow_relaunch).unwrap_or_else(report::warn);
         // The status comes before anything that may block. A restarted NodeManager waits only 2 s for it.
         status_files.record(&outcome).unwrap_or_else(report::warn);
-        let (log, mut usage) = (JobLog { placement: &job.placement, user }, None);
+        let (log, mut usage) = (JobLog { placement: &job.placement, user, caller }, None);
         if let (Some(watch), Ok(status)) = (watch, &outcome) {
             let logged = watch.finish(*status, &session.config).and_then(|summary| {
                 let summary = usage.insert(summary);

@@ -24,9 +24,12 @@ struct Destination {
     replaces: bool,
 }
 
-/// It holds a descriptor on a disk, and must be dropped before the wait.
-pub struct Workspace {
+/// It holds descriptors on disks, and must be dropped before the wait.
+pub struct Workspace<'a> {
     pub work_dir: Dir,
+    /// Only for an image, whose user may be unable to reach them by their paths.
+    #[cfg_attr(not(feature = "docker"), expect(dead_code))]
+    pub log_dirs: Vec<UnopenedDir<'a>>,
 }
 
 impl Sources {
@@ -55,49 +58,52 @@ impl Sources {
     }
 }
 
-impl Workspace {
+impl<'a> Workspace<'a> {
     /// `is_for_image` adds the directories that the NodeManager has Docker or runc mount.
     pub fn prepare(
-        job: &Job,
+        job: &'a Job,
         sources: Sources,
         is_for_image: bool,
         user: &Credentials,
         session: &Session,
     ) -> Result<Self> {
         let placement = &job.placement;
-        let make_log_dirs = || {
+        let logs = || {
             let log_dirs = LogDirs::make(placement, user, session);
-            session.caller.act_as(user, || log_dirs.make_container_dirs(&placement.container))
+            session.caller.act_as(user, || log_dirs.container_dirs(&placement.container))
         };
-        on_all_disks(placement, make_log_dirs, || {
-            Self::on_local_disks(job, sources, is_for_image, user, session)
+        let local = || prepare_local_disks(job, sources, is_for_image, user, session);
+        Ok(if is_for_image {
+            Self { log_dirs: logs()?, work_dir: local()? }
+        } else {
+            Self { log_dirs: Vec::new(), work_dir: on_all_disks(placement, || logs().map(drop), local)? }
         })
     }
+}
 
-    fn on_local_disks(
-        job: &Job,
-        sources: Sources,
-        is_for_image: bool,
-        user: &Credentials,
-        session: &Session,
-    ) -> Result<Self> {
-        let user_dirs = UserDirs::make(&job.placement, user, session);
-        session.caller.act_as(user, || {
-            let (work_dir, container_dirs) = make_container_dirs(job, &user_dirs)?;
-            make_tmp_dirs(&work_dir).exit(Exit::TMP_DIR)?;
-            sources.copy_to(&work_dir)?;
-            if is_for_image {
-                usable(container_dirs.iter().map(|dir| dir.open()?.child_or_make("sysfs", SEARCHABLE)))?;
-            }
-            // It is mounted at the start, and a later localization may fill it.
-            if is_for_image || session.config.isolation.is_some() {
-                let file_caches =
-                    user_dirs.0.iter().flatten().map(|dir| dir.make_dir("filecache", SEARCHABLE));
-                usable(file_caches).exit(Exit::USER_DIR)?;
-            }
-            Ok(Self { work_dir })
-        })
-    }
+/// Returns the work directory.
+fn prepare_local_disks(
+    job: &Job,
+    sources: Sources,
+    is_for_image: bool,
+    user: &Credentials,
+    session: &Session,
+) -> Result<Dir> {
+    let user_dirs = UserDirs::make(&job.placement, user, session);
+    session.caller.act_as(user, || {
+        let (work_dir, container_dirs) = make_container_dirs(job, &user_dirs)?;
+        make_tmp_dirs(&work_dir).exit(Exit::TMP_DIR)?;
+        sources.copy_to(&work_dir)?;
+        if is_for_image {
+            usable(container_dirs.iter().map(|dir| dir.open()?.child_or_make("sysfs", SEARCHABLE)))?;
+        }
+        // It is mounted at the start, and a later localization may fill it.
+        if is_for_image || session.config.isolation.is_some() {
+            let file_caches = user_dirs.0.iter().flatten().map(|dir| dir.make_dir("filecache", SEARCHABLE));
+            usable(file_caches).exit(Exit::USER_DIR)?;
+        }
+        Ok(work_dir)
+    })
 }
 
 /// Returns the work directory, and the container's directory on each usable disk.

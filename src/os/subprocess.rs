@@ -46,6 +46,17 @@ impl Child {
         parent.finish(work(&parent))
     }
 
+    /// For work that may hang. The child has none of our descriptors, and so holds none of our locks or streams.
+    pub fn start_apart(work: impl FnOnce(&Parent) -> Result<()>) -> Result<Self> {
+        Self::start(process::fork, |parent| {
+            leave_callers_streams()?;
+            process::finish_with_only(parent.as_fd(), |socket| {
+                let parent = Parent(socket.into());
+                parent.finish(work(&parent))
+            })
+        })
+    }
+
     /// Waits until the child has called [`Parent::announce`] or reported a failure. False if it died first.
     pub fn await_announcement(&self) -> Result<bool> {
         match (&self.socket).read_exact(&mut [0]) {
@@ -103,6 +114,12 @@ impl Parent {
     }
 }
 
+impl Read for &Parent {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        (&self.0).read(buffer)
+    }
+}
+
 impl AsFd for Child {
     fn as_fd(&self) -> BorrowedFd<'_> {
         self.socket.as_fd()
@@ -141,18 +158,12 @@ pub fn beside_child<T>(theirs: impl FnOnce() -> Result<()>, ours: impl FnOnce() 
 }
 
 /// Like [`in_child`], for work on a disk or a driver that may hang. After `milliseconds` the child is left to
-/// itself. It has none of our descriptors, and so holds none of our locks. Its answer must fit a socket's buffer.
+/// itself. Its answer must fit a socket's buffer.
 pub fn ask_child<T: Serialize + DeserializeOwned>(
     milliseconds: u16,
     work: impl FnOnce() -> Result<T>,
 ) -> Result<T> {
-    let child = Child::start(process::fork, |parent| {
-        leave_callers_streams()?;
-        process::finish_with_only(parent.0.as_fd(), |socket| {
-            let parent = Parent(socket.into());
-            parent.finish(work().and_then(|answer| Ok((&parent.0).write_all(&serde_json::to_vec(&answer)?)?)))
-        })
-    })?;
+    let child = Child::start_apart(|parent| Ok((&parent.0).write_all(&serde_json::to_vec(&work()?)?)?))?;
     // Without an event to wait for, this ends only when the child's end is closed.
     let closed = poll(&mut [PollFd::new(child.as_fd(), PollFlags::empty())], milliseconds);
     ensure!(

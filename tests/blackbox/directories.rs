@@ -90,6 +90,19 @@ fn one_good_log_disk_of_a_dozen_is_needed() {
 }
 
 #[test]
+fn job_on_a_dozen_disks_never_starts_with_privilege_or_without_a_log_directory() {
+    let node = Node::new();
+    with_each_fault(&node, 11, |number, faulty| {
+        let job = on_a_dozen_disks(number);
+        let script = format!("cat /proc/self/status; ls -d {HOME}/log*/{}/{}", job.app, job.id);
+        let outcome = faulty(&job.launch_args(&script));
+        if outcome.code == 0 || outcome.stdout.contains("Uid:") {
+            assert_unprivileged(&outcome.says(&format!("/{}\n", job.id)).stdout, user_ids("alice").0);
+        }
+    });
+}
+
+#[test]
 fn existing_user_and_log_directories_are_reset_but_not_their_contents() {
     let node = Node::new();
     for (index, command) in COMMANDS.iter().enumerate() {

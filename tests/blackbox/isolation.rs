@@ -1,6 +1,8 @@
 //! The `[isolation]` section.
 
 use nix::mount::{MsFlags, mount};
+use nix::sys::signal::{Signal, killpg};
+use nix::unistd::Pid;
 
 use crate::harness::*;
 use crate::launch::leftovers::{NO_GRACE, stray};
@@ -228,19 +230,57 @@ fn failure_to_isolate_is_the_containers_and_names_its_cause() {
     );
 }
 
-#[test]
-fn failed_mount_names_its_cause_though_the_job_is_forked_already() {
-    let (node, job) = (isolated_node(""), Job::new("alice", 1));
-    let mut mounts = 0;
-    let fail = |call: &Call| {
-        mounts += usize::from(call.number == libc::SYS_mount);
-        if call.number == libc::SYS_mount && mounts == 10 {
-            Verdict::Fail(nix::errno::Errno::ENOSPC)
-        } else {
-            Verdict::Proceed
-        }
+/// Launches jobs until one's pid is published before its last mount, as nearly all are. `judge` gets the mounts
+/// that come after the pid.
+pub fn launch_judging_late_mounts(
+    node: &Node,
+    mut judge: impl FnMut(&Job, &Call) -> Verdict,
+) -> (Job, Outcome) {
+    let attempt = |number| {
+        let (job, mut was_late) = (Job::new("alice", number), false);
+        let outcome = intercept(node.executor().args(job.launch_args("echo ran")), |call| {
+            let is_late = call.number == libc::SYS_mount && exists(job.private("pid"));
+            was_late |= is_late;
+            if is_late { judge(&job, call) } else { Verdict::Proceed }
+        });
+        was_late.then_some((job, outcome))
     };
-    let outcome = intercept(node.executor().args(job.launch_args("echo ran")), fail).exits(255);
-    assert!(outcome.complains("cannot isolate the container: cannot mount on").lines().is_empty());
+    (1..20).find_map(attempt).expect("no mount came after the pid")
+}
+
+#[test]
+fn mount_that_fails_after_the_pid_is_published_names_its_cause() {
+    let node = isolated_node("");
+    let (job, outcome) = launch_judging_late_mounts(&node, |_, _| Verdict::Fail(nix::errno::Errno::ENOSPC));
+    let outcome = outcome.exits(255).complains("cannot isolate the container").complains("No space left");
+    assert!(outcome.lines().is_empty());
     assert_eq!(read(job.private("pid.exitcode")), "255");
+}
+
+#[test]
+fn signals_end_a_job_whose_mounts_are_not_made_yet() {
+    let node = isolated_node("");
+    for (signal, status) in [(Signal::SIGTERM, 143), (Signal::SIGKILL, 137)] {
+        let (job, outcome) = launch_judging_late_mounts(&node, |job, _| {
+            let _ = killpg(Pid::from_raw(job.pid() as i32), signal);
+            Verdict::Proceed
+        });
+        assert!(outcome.exits(status).lines().is_empty());
+        job.prepare_relaunch();
+        job.release();
+    }
+}
+
+#[test]
+fn mount_that_hangs_would_hold_nothing_of_the_launch() {
+    let mut held = Vec::new();
+    launch_judging_late_mounts(&isolated_node(""), |_, call| {
+        let descriptors =
+            std::fs::read_dir(format!("/proc/{}/fd", call.thread)).into_iter().flatten().flatten();
+        held =
+            descriptors.flat_map(|fd| fd.path().read_link()).map(|path| path.display().to_string()).collect();
+        Verdict::Proceed
+    });
+    assert_eq!(held[..3], ["/dev/null"; 3]);
+    assert!(held.len() == 4 && held[3].starts_with("socket:"), "{held:?}");
 }

@@ -8,12 +8,12 @@ mod staging;
 pub use client::Client;
 
 use super::confinement::Confinement;
-use super::directories::container_log_dirs;
+use super::directories::UnopenedDir;
 use super::pipeline::{Backend, Launch};
 use super::workspace::Workspace;
 use crate::config::Docker;
 use crate::model::error::{Context, Exit, Result};
-use crate::model::job::{Job, Placement};
+use crate::model::job::Job;
 use crate::model::names::ContainerId;
 use crate::model::text::{one_line, shell_word};
 use crate::model::usage::RuntimeKind;
@@ -85,9 +85,9 @@ impl Backend for DockerBackend<'_> {
     /// Podman's client does the daemon's work itself.
     const CAPABILITIES: Option<&'static [Capability]> = None;
 
-    fn start(&self, _: Workspace, _: &Confinement) -> Result<(Started, Option<Pid>)> {
-        let Launch { job, user, session } = self.launch;
-        let logs = session.caller.act_as(user, || open_logs(&job.placement)).exit(Exit::EXEC)?;
+    fn start(&self, workspace: Workspace, _: &Confinement) -> Result<(Started, Option<Pid>)> {
+        let Launch { user, session, .. } = self.launch;
+        let logs = session.caller.act_as(user, move || open_logs(&workspace.log_dirs)).exit(Exit::EXEC)?;
         let mut has_staged = false;
         let started = self.client.with_daemons_mounts(|| {
             let staging = if self.checked.plan.is_restart {
@@ -133,8 +133,8 @@ impl Backend for DockerBackend<'_> {
 }
 
 /// Runs as the user. The last log directory is the one that the C program uses.
-fn open_logs(placement: &Placement) -> Result<[File; 2]> {
-    let dir = container_log_dirs(placement).next_back().ok_or_else(|| error!("there is no log directory"))?;
+fn open_logs(log_dirs: &[UnopenedDir]) -> Result<[File; 2]> {
+    let dir = log_dirs.last().ok_or_else(|| error!("there is no log directory"))?.open()?;
     Ok([dir.open_log("stdout.txt")?, dir.open_log("stderr.txt")?])
 }
 

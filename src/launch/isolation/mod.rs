@@ -33,7 +33,6 @@ use nix::unistd::{Pid, chdir, getpgid, setpgid};
 use std::fs::File;
 use std::io::{PipeReader, Read, Write};
 use std::os::fd::AsFd;
-use std::os::unix::net::UnixStream;
 use std::time::Duration;
 
 const INIT_NAME: &std::ffi::CStr = c"container-init";
@@ -58,9 +57,8 @@ pub(super) fn enter(job: &Job, user: &Credentials, config: &Isolation, caller: &
         SigSet::all().thread_swap_mask(SigmaskHow::SIG_BLOCK).context(|| "cannot block signals")?;
     let arrange =
         || identity::raise(CAP_SYS_ADMIN).and_then(|()| mounts::arrange(job, &disks, user.uid, config));
-    let init = Child::start(process::fork, |leader| {
-        caller.act_as(user, arrange).and_then(|()| run_init(leader, user))
-    })?;
+    let init =
+        Child::start_apart(|leader| caller.act_as(user, arrange).and_then(|()| run_init(leader, user)))?;
     identity::become_user(user)?;
 
     let (jobs_end, mut leaders_end) = std::io::pipe().context(|| "cannot make a pipe")?;
@@ -76,7 +74,8 @@ pub(super) fn enter(job: &Job, user: &Credentials, config: &Isolation, caller: &
     drop(leaders_end);
     // Init cannot end before every process of its namespace has been waited for.
     let reaped = first_process.and_then(|pid| Ok(process::wait(pid)?));
-    init.wait().and(reaped).and(Err(error!("its init ended early")))
+    let status = init.wait()?;
+    reaped.and(Err(error!("its init ended with status {status}")))
 }
 
 /// The job must not use the file system before it has waited for this.
@@ -113,7 +112,7 @@ fn lead(first_process: Pid, init: Child) -> ! {
     })
 }
 
-fn run_init(leader: &Parent, user: &Credentials) -> Result<()> {
+fn run_init(mut leader: &Parent, user: &Credentials) -> Result<()> {
     // Out of reach of the NodeManager's KILL, which would end the leftovers before their grace period.
     setpgid(Pid::from_raw(0), Pid::from_raw(0)).context(|| "cannot start a process group")?;
     chdir("/").context(|| "cannot enter /")?;
@@ -125,24 +124,22 @@ fn run_init(leader: &Parent, user: &Credentials) -> Result<()> {
     identity::become_user(user)?;
     prctl::set_name(INIT_NAME)?;
     process::reap_children_automatically()?;
-    subprocess::leave_callers_streams()?;
     leader.announce()?;
 
-    process::finish_with_only(leader.as_fd(), |socket| {
-        // Ending after the leader, it is the one to wait while the mounts are taken down.
-        if !matches!(UnixStream::from(socket).read_to_end(&mut Vec::new()), Ok(1)) {
-            let _ = killpg(FIRST_PROCESS, Signal::SIGKILL);
+    // Ending after the leader, it is the one to wait while the mounts are taken down.
+    if !matches!(leader.read_to_end(&mut Vec::new()), Ok(1)) {
+        let _ = killpg(FIRST_PROCESS, Signal::SIGKILL);
+    }
+    // To pid 1, -1 means every other process of the namespace.
+    let has_company = || kill(Pid::from_raw(-1), None) != Err(Errno::ESRCH);
+    while has_company() {
+        // Blocks while it has children. A shell, or a first process that is dying, is not one.
+        let _ = nix::sys::wait::wait();
+        if has_company() {
+            std::thread::sleep(INIT_PAUSE);
         }
-        // To pid 1, -1 means every other process of the namespace.
-        let has_company = || kill(Pid::from_raw(-1), None) != Err(Errno::ESRCH);
-        while has_company() {
-            // Blocks while it has children. A shell, or a first process that is dying, is not one.
-            let _ = nix::sys::wait::wait();
-            if has_company() {
-                std::thread::sleep(INIT_PAUSE);
-            }
-        }
-    })
+    }
+    Ok(())
 }
 
 /// A job can take this name too, and gains no more by that than by staying in its process group.

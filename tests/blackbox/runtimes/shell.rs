@@ -161,19 +161,11 @@ fn shell_joins_the_namespaces_of_an_isolated_container() {
 fn shell_is_refused_until_the_containers_mounts_are_made() {
     let node = Node::new();
     node.configure(&format!("feature.terminal.enabled=true\n{}", crate::isolation::ISOLATED));
-    // The mounts race with the publication of the pid, which nearly always comes first.
-    let shells = (1..20).find_map(|number| {
-        let (job, mut shells) = (Job::new("alice", number), Vec::new());
-        let outcome = intercept(node.executor().args(job.launch_args("")), |call| {
-            if call.number == libc::SYS_mount && exists(job.private("pid")) {
-                shells.push(open_shell(&node, &job, "launch-command=/bin/true").finish());
-            }
-            Verdict::Proceed
-        });
-        outcome.succeeds();
-        (!shells.is_empty()).then_some(shells)
+    let mut shells = Vec::new();
+    let (_, launch) = crate::isolation::launch_judging_late_mounts(&node, |job, _| {
+        shells.push(open_shell(&node, job, "launch-command=/bin/true").finish());
+        Verdict::Proceed
     });
-    for shell in shells.expect("no mount came after the pid") {
-        shell.exits(255).complains("the container is starting");
-    }
+    launch.succeeds();
+    shells.into_iter().for_each(|shell| drop(shell.exits(255).complains("the container is starting")));
 }

@@ -77,6 +77,18 @@ fn logs_must_be_the_users_regular_files() {
     assert_eq!(docker.calls(), [""; 0]);
 }
 
+#[test]
+fn logs_may_lie_below_a_directory_that_is_closed_to_the_user() {
+    let docker = Docker::with_stand_in();
+    let job = Job { log_dirs: vec!["/run/closed/logs".into()], ..Job::new("alice", 1) };
+    make_dir("/run/closed", "yarn:hadoop 750");
+    make_dir("/run/closed/logs", "yarn:hadoop 755");
+    run(&mut docker.request(&job, "", ENTRY_POINT)).succeeds();
+    let log_dir = format!("/run/closed/logs/{}/{}", job.app, job.id);
+    assert!(exists(format!("{log_dir}/stdout.txt")));
+    assert!(read(format!("{log_dir}/container-usage.json")).contains(&job.id));
+}
+
 /// The NM asks for the removal only of a container that exists.
 #[test]
 fn failed_launch_leaves_no_pins() {
