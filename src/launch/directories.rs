@@ -18,7 +18,7 @@ use std::path::Path;
 pub const LISTABLE: u32 = 0o750;
 const SETGID: u32 = 0o2000;
 pub const SEARCHABLE: u32 = 0o710;
-/// With fewer log disks, a fork costs more than it saves.
+/// With fewer log disks, a fork saves little or nothing.
 const DISKS_WORTH_A_FORK: usize = 6;
 
 /// `usercache/<owner>` in each local directory, which root has handed to the user, or why it could not.
